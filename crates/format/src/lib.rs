@@ -1,0 +1,23 @@
+//! Every type that skillpkg stores, and its rules. Nothing here uses the network.
+
+mod digest;
+pub mod disk;
+mod error;
+pub mod key;
+mod kind;
+pub mod log;
+mod name;
+mod observer;
+mod range;
+pub mod skill;
+pub mod tarball;
+pub mod text;
+
+pub use digest::{Digest, Hashing};
+pub use error::{Error, ErrorKind, Report, Result, Warning};
+pub use key::{PublicKey, SecretKey};
+pub use kind::Kind;
+pub use name::Name;
+pub use observer::{Observer, Recorder, Silent};
+pub use range::{Range, Requirement};
+pub use semver::Version;

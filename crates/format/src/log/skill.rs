@@ -1,0 +1,263 @@
+//! `index/<shard>/<name>.log`: one skill's history.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use semver::{BuildMetadata, Version};
+
+use super::line::{Chain, Line, lines};
+use super::registry::{locate, not_a_member};
+use super::{Check, Deprecation, Entry, Head, RegistryLog, Release, Role, SkillAction, Void, Yank, skill_log_path};
+use crate::{Digest, Name, PublicKey, Result, SecretKey, bail, error};
+
+/// A release that is in effect.
+#[derive(Clone, Debug)]
+pub struct Published {
+    pub release: Release,
+    /// The hash of its line, which locks record.
+    pub entry: Digest,
+    pub signer: PublicKey,
+    pub time: Timestamp,
+    pub yanked: Option<Yank>,
+}
+
+/// A skill's state under one [`RegistryLog`]. When that log gains a revocation, read this one again from its start.
+#[derive(Clone, Debug)]
+pub struct SkillLog {
+    name: Name,
+    chain: Chain,
+    /// Lowest version first.
+    releases: Vec<Published>,
+    /// The versions of void releases, without build metadata.
+    burnt: BTreeSet<Version>,
+    owners: Vec<PublicKey>,
+    deprecations: Vec<Deprecation>,
+    void: Vec<Void>,
+}
+
+fn without_build(version: &Version) -> Version {
+    Version { build: BuildMetadata::EMPTY, ..version.clone() }
+}
+
+impl SkillLog {
+    /// The log of a skill that nobody has published.
+    pub fn empty(name: Name, registry: &RegistryLog) -> Self {
+        Self {
+            chain: Chain { registry: Some(registry.id()), skill: Some(name.clone()), hashes: Vec::new() },
+            name,
+            releases: Vec::new(),
+            burnt: BTreeSet::new(),
+            owners: Vec::new(),
+            deprecations: Vec::new(),
+            void: Vec::new(),
+        }
+    }
+
+    /// A whole log. It must pass through every head that a revocation records for it.
+    pub fn read(name: Name, text: &[u8], registry: &RegistryLog, check: Check) -> Result<Self> {
+        let log = Self::empty(name, registry).extend(text, registry, check)?;
+        log.check_revocation_heads(registry)?;
+        Ok(log)
+    }
+
+    /// This log with the lines of `text` added. After the last part, call [`Self::check_revocation_heads`].
+    pub fn extend(mut self, text: &[u8], registry: &RegistryLog, check: Check) -> Result<Self> {
+        let name = self.name.clone();
+        let place = |error, line| locate(error, check, &skill_log_path(&name), line);
+        let mut parsed = lines(text).map_err(|error| error.at(skill_log_path(&name)))?.map(Line::parse).peekable();
+        while let Some(line) = parsed.next() {
+            let number = self.chain.hashes.len() + 1;
+            let next_key = parsed.peek().and_then(|next| next.as_ref().ok()).map(|next| next.entry.key);
+            line.and_then(|line| self.push(line, next_key, registry, check)).map_err(|error| place(error, number))?;
+        }
+        Ok(self)
+    }
+
+    pub fn check_revocation_heads(&self, registry: &RegistryLog) -> Result<()> {
+        let mut heads = registry.members().filter_map(|member| member.revoked.as_ref()?.skills.get(&self.name));
+        if heads.all(|&head| self.contains(head)) {
+            return Ok(());
+        }
+        Err(error!(Untrusted, "the log lacks a line that a revocation vouches for").at(skill_log_path(&self.name)))
+    }
+
+    /// Signs `action` as the next line, and returns the longer log and that line.
+    pub fn append(
+        self,
+        action: SkillAction,
+        key: &SecretKey,
+        time: Timestamp,
+        registry: &RegistryLog,
+    ) -> Result<(Self, String)> {
+        let line = self.chain.sign(action, key, time);
+        Ok((self.extend(line.as_bytes(), registry, Check::New)?, line))
+    }
+
+    fn push(
+        &mut self,
+        line: Line<'_, SkillAction>,
+        next_key: Option<PublicKey>,
+        registry: &RegistryLog,
+        check: Check,
+    ) -> Result<()> {
+        self.chain.check_link(&line.entry)?;
+        let (key, number) = (line.entry.key, self.chain.hashes.len() + 1);
+        let verifier = registry.verifier(&key, check)?;
+        let standing_lines = self.standing_lines(&key, registry);
+        let vouched_for = match check {
+            Check::Cached => true,
+            Check::Runs => next_key == Some(key) && standing_lines != number,
+            Check::All | Check::New => false,
+        };
+        if !vouched_for {
+            line.verify(verifier)?;
+        }
+        let released = match &line.entry.action {
+            SkillAction::Release(release) => Some(without_build(&release.version)),
+            _ => None,
+        };
+        let outcome = if number > standing_lines {
+            Err(error!(Denied, "the key of `{}` is revoked", registry.name_of(&key)))
+        } else {
+            self.apply(line.entry, line.hash, registry)
+        };
+        if let Err(reason) = outcome {
+            if check == Check::New {
+                return Err(reason);
+            }
+            self.burnt.extend(released);
+            self.void.push(Void { line: number, reason });
+        }
+        self.chain.hashes.push(line.hash);
+        Ok(())
+    }
+
+    /// Up to which line the entries of `key` stand.
+    fn standing_lines(&self, key: &PublicKey, registry: &RegistryLog) -> usize {
+        match registry.member(key).and_then(|member| member.revoked.as_ref()) {
+            Some(revocation) => revocation.skills.get(&self.name).map_or(0, |head| head.lines),
+            None => usize::MAX,
+        }
+    }
+
+    fn apply(&mut self, entry: Entry<SkillAction>, hash: Digest, registry: &RegistryLog) -> Result<()> {
+        let name = self.name.clone();
+        let member = registry.member(&entry.key).ok_or_else(|| not_a_member(&entry.key))?;
+        let is_admin = member.role == Role::Admin;
+        if member.role == Role::Reader {
+            bail!(Denied, "`{}` is a reader, and cannot write to this registry", member.name);
+        }
+        if self.releases.is_empty() && !matches!(entry.action, SkillAction::Release(_)) {
+            bail!(NotFound, "no skill is named `{name}`");
+        }
+        if !self.releases.is_empty() && !is_admin && !self.owners.contains(&entry.key) {
+            let owners: Vec<_> = self.owners.iter().map(|key| format!("`{}`", registry.name_of(key))).collect();
+            return Err(error!(Denied, "`{name}` is owned by {}, not by `{}`", owners.join(", "), member.name)
+                .hint("ask an owner or an admin to make you an owner, or publish under another name with `--name`"));
+        }
+        match entry.action {
+            SkillAction::Release(release) => {
+                let place = match self.position(&release.version) {
+                    Err(place) if !self.burnt.contains(&without_build(&release.version)) => place,
+                    _ => bail!(Invalid, "`{name}@{}` is taken: a published version never changes", release.version),
+                };
+                if self.releases.is_empty() {
+                    self.owners = vec![entry.key];
+                    self.name = entry.skill.unwrap_or(name);
+                }
+                let published = Published { release, entry: hash, signer: entry.key, time: entry.time, yanked: None };
+                self.releases.insert(place, published);
+            }
+            SkillAction::Yank { version, yank } => {
+                if yank.purged && !is_admin {
+                    bail!(Denied, "only an admin can purge a release");
+                }
+                *self.yank_of(&version)? = Some(yank);
+            }
+            SkillAction::Unyank { version } => *self.yank_of(&version)? = None,
+            SkillAction::Deprecate(flag) => {
+                self.deprecations.retain(|earlier| earlier.range != flag.range);
+                self.deprecations.push(flag);
+            }
+            SkillAction::Undeprecate { range } => self.deprecations.retain(|flag| range.is_some() && flag.range != range),
+            SkillAction::Owners { keys } => {
+                if keys.is_empty() {
+                    bail!(Invalid, "`{name}` must keep at least one owner");
+                }
+                if let Some(stranger) = keys.iter().find(|key| registry.member(key).is_none()) {
+                    bail!(Invalid, "`{stranger}` is no member's key");
+                }
+                self.owners = keys;
+            }
+        }
+        Ok(())
+    }
+
+    fn position(&self, version: &Version) -> Result<usize, usize> {
+        self.releases.binary_search_by(|published| published.release.version.cmp_precedence(version))
+    }
+
+    fn yank_of(&mut self, version: &Version) -> Result<&mut Option<Yank>> {
+        let index = self.position(version).map_err(|_| error!(NotFound, "`{}` has no version {version}", self.name))?;
+        let yank = &mut self.releases[index].yanked;
+        if yank.as_ref().is_some_and(|yank| yank.purged) {
+            bail!(Invalid, "`{}@{version}` is purged, which is final", self.name);
+        }
+        Ok(yank)
+    }
+
+    /// As its first publisher spelt it.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub fn head(&self) -> Option<Head> {
+        self.chain.head()
+    }
+
+    /// Whether this log passes through `head`.
+    pub fn contains(&self, head: Head) -> bool {
+        self.chain.contains(head)
+    }
+
+    /// Lowest version first, yanked ones included.
+    pub fn releases(&self) -> &[Published] {
+        &self.releases
+    }
+
+    pub fn release(&self, version: &Version) -> Option<&Published> {
+        self.position(version).ok().map(|index| &self.releases[index])
+    }
+
+    /// The release that stands for the skill: the highest, preferring one that is not yanked, then a stable one.
+    pub fn latest(&self) -> Option<&Published> {
+        self.releases.iter().max_by_key(|it| (it.yanked.is_none(), it.release.version.pre.is_empty()))
+    }
+
+    /// Whether `version` can no longer be published.
+    pub fn is_taken(&self, version: &Version) -> bool {
+        self.position(version).is_ok() || self.burnt.contains(&without_build(version))
+    }
+
+    pub fn owners(&self) -> &[PublicKey] {
+        &self.owners
+    }
+
+    pub fn deprecations(&self) -> &[Deprecation] {
+        &self.deprecations
+    }
+
+    /// The newest flag that covers `version`.
+    pub fn deprecation(&self, version: &Version) -> Option<&Deprecation> {
+        self.deprecations.iter().rev().find(|flag| flag.range.as_ref().is_none_or(|range| range.matches(version)))
+    }
+
+    /// Every skill that some release depends on.
+    pub fn dependency_names(&self) -> BTreeSet<&Name> {
+        self.releases.iter().flat_map(|published| published.release.dependencies.keys()).collect()
+    }
+
+    pub fn void(&self) -> &[Void] {
+        &self.void
+    }
+}

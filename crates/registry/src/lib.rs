@@ -1,0 +1,12 @@
+//! Where logs and tarballs live, and the client that verifies what comes from there.
+
+pub mod client;
+mod home;
+pub mod http;
+mod location;
+pub mod remote;
+pub mod store;
+pub mod wire;
+
+pub use home::Home;
+pub use location::Location;
