@@ -1,0 +1,138 @@
+//! Writing to a registry: reread, sign, submit, and start again if another writer came first.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use skillpkg_format::key::random_bytes;
+use skillpkg_format::log::{Check, RegistryLog, SkillAction, SkillLog};
+use skillpkg_format::{Digest, ErrorKind, Name, Observer, PublicKey, Result, SecretKey};
+
+use super::{Client, Scope};
+use crate::remote::{LogQuery, LogTail, LogUpdate, Remote, Submission, Tarball};
+use crate::store::Store;
+
+/// How long a writer keeps trying while others win.
+const PATIENCE: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_millis(8);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// A [`Submission`] in the making, over logs whose every signature was checked.
+pub struct Draft {
+    registry: Arc<RegistryLog>,
+    /// The first line of an embedded registry that this write will create.
+    first_line: Option<String>,
+    logs: HashMap<Name, Arc<SkillLog>>,
+    key: SecretKey,
+    time: Timestamp,
+    submission: Submission,
+}
+
+impl Draft {
+    pub fn registry(&self) -> &RegistryLog {
+        &self.registry
+    }
+
+    pub fn signer(&self) -> PublicKey {
+        self.key.public()
+    }
+
+    /// The log of a name that the draft was made for, with the lines added so far.
+    pub fn log(&self, name: &Name) -> Arc<SkillLog> {
+        self.logs.get(name).cloned().unwrap_or_else(|| Arc::new(SkillLog::empty(name.clone(), &self.registry)))
+    }
+
+    /// Signs `action` as the next line of a skill's log. An action that the rules refuse leaves the draft as it was.
+    pub fn append(&mut self, name: &Name, action: SkillAction) -> Result<()> {
+        let (log, line) = Arc::unwrap_or_clone(self.log(name)).append(action, &self.key, self.time, &self.registry)?;
+        self.logs.insert(name.clone(), Arc::new(log));
+        self.submission.skills.entry(name.clone()).or_default().push_str(&line);
+        Ok(())
+    }
+
+    pub fn attach(&mut self, digest: Digest, tarball: Tarball) {
+        self.submission.packages.insert(digest, tarball);
+    }
+
+    /// Takes back everything, so that nothing is written.
+    pub fn abandon(&mut self) {
+        self.submission = Submission::default();
+    }
+}
+
+impl Client {
+    /// Rereads the logs of `names`, checking every signature, and starts a draft over them. Creates nothing.
+    pub fn draft(&mut self, names: &[Name], key: SecretKey, observer: &dyn Observer) -> Result<Draft> {
+        self.check = Check::All;
+        self.registry = None;
+        self.synced.clear();
+        self.sync_with_registry(names, Scope::Named, observer)?;
+        let time = Timestamp::now();
+        let (registry, first_line) = match &self.registry {
+            Some(registry) => (registry.clone(), None),
+            None => {
+                let line = RegistryLog::first_line(self.access.identity.name.clone(), None, &key, time);
+                (Arc::new(RegistryLog::read(line.as_bytes(), Check::New)?), Some(line))
+            }
+        };
+        Ok(Draft { registry, first_line, logs: self.synced.clone(), key, time, submission: Submission::default() })
+    }
+
+    /// Lets `build` fill a draft over the logs of `names`, and lands it as one commit. An empty draft writes nothing.
+    ///
+    /// `build` runs again, on newer logs, each time another writer comes first.
+    pub fn write<T>(
+        &mut self,
+        names: &[Name],
+        observer: &dyn Observer,
+        mut build: impl FnMut(&mut Draft, &Self) -> Result<T>,
+    ) -> Result<T> {
+        self.identify()?;
+        self.connect(observer)?;
+        let key = self.access.key()?;
+        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            let mut draft = self.draft(names, key.clone(), observer)?;
+            let built = build(&mut draft, self)?;
+            if draft.submission.skills.is_empty() {
+                return Ok(built);
+            }
+            match self.submit(&draft, observer) {
+                Ok(()) => {
+                    // The write has landed, so failing to remember it must not report it as lost.
+                    self.remember(draft).and_then(|()| self.save(observer)).unwrap_or_else(|it| observer.warn(it));
+                    return Ok(built);
+                }
+                Err(error) if error.kind == ErrorKind::Raced && started.elapsed() < PATIENCE => {
+                    std::thread::sleep(pause.mul_f64(f64::from(random_bytes::<1>()[0]) / 255.0));
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn submit(&mut self, draft: &Draft, observer: &dyn Observer) -> Result<()> {
+        let remote: Arc<dyn Remote> = match &draft.first_line {
+            Some(line) => Arc::new(Store::init(&self.access.home.embedded_registry(), line)?),
+            None => self.connect(observer)?.expect("a draft over an existing registry was read from it"),
+        };
+        self.remote.insert(remote).submit(&draft.submission)
+    }
+
+    /// Takes in a landed draft as if the registry had sent its lines.
+    fn remember(&mut self, draft: Draft) -> Result<()> {
+        let past = |lines: String| LogTail::Past(Bytes::from(lines));
+        let heads = draft.submission.skills.keys().map(|name| {
+            let log = self.synced.remove(name);
+            (name.clone(), log.and_then(|log| log.head()))
+        });
+        let skills = heads.collect();
+        let query = LogQuery { registry: self.registry().map(RegistryLog::head), skills, closure: false };
+        let skills = draft.submission.skills.into_iter().map(|(name, lines)| (name, past(lines))).collect();
+        self.check = Check::Runs;
+        self.accept(&query, LogUpdate { registry: past(draft.first_line.unwrap_or_default()), skills })
+    }
+}
