@@ -146,7 +146,9 @@ def labelled_values(text: str) -> dict[str, str]:
     """The first value that is filled in under each label, by the label's key."""
     lines: list[str] = []
     for previous, line in pairwise(["", *map(str.strip, text.splitlines())]):
-        awaits_value = previous.endswith((":", "：")) or (is_full(previous) and LABELLED.match(lines[-1]))
+        awaits_value = previous.endswith((":", "：")) or (
+            is_full(previous) and LABELLED.match(lines[-1][:FULL_LINE_COLUMNS])
+        )
         if awaits_value and line and not LABELLED.match(line) and not NUMBERING.match(line):
             lines[-1] += f" {line}"
         else:
