@@ -1,1 +1,126 @@
+//! A registry on this disk: a bare git repository whose branch `main` holds the logs and tarballs.
+//!
+//! Readers take a [`Snapshot`] of one commit and never wait. Writers check first and alone ([`Store::review`], then
+//! [`Store::accept`]), and take turns only to store their objects and move the branch.
 
+mod branch;
+mod cache;
+mod commit;
+mod init;
+mod log_file;
+mod objects;
+mod review;
+mod snapshot;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use git2::{ErrorCode, Oid, Repository};
+use skillpkg_format::log::REGISTRY_LOG;
+use skillpkg_format::{Digest, Error, Name, Result, error};
+
+use self::cache::Caches;
+pub(crate) use self::log_file::LogFile;
+pub use self::review::Review;
+pub use self::snapshot::Snapshot;
+use crate::remote::{LogQuery, Receiver, Remote, Submission};
+
+const BRANCH: &str = "refs/heads/main";
+
+/// A tarball above this size is kept as a loose object, which can be streamed, and is never cached.
+const LARGE_BYTES: u64 = 1 << 20;
+
+const IDLE_HANDLES: usize = 8;
+
+/// Cheap to clone; clones share their caches.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    /// A libgit2 handle serves one thread at a time.
+    idle: Mutex<Vec<Repository>>,
+    caches: Caches,
+}
+
+impl Store {
+    /// Opens the registry at exactly `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_caching(path, 0)
+    }
+
+    /// As [`Self::open`], for a process that lives long: up to `tarball_bytes` of small tarballs stay in memory.
+    pub fn open_caching(path: impl AsRef<Path>, tarball_bytes: u64) -> Result<Self> {
+        let path = std::path::absolute(path)?;
+        let store = Self(Arc::new(Shared { path, idle: Mutex::default(), caches: Caches::new(tarball_bytes) }));
+        match store.snapshot()?.find(REGISTRY_LOG)? {
+            Some(_) => Ok(store),
+            None => Err(store.no_registry()),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// The digest of every tarball, in order.
+    pub fn package_digests(&self) -> Result<Vec<Digest>> {
+        self.snapshot()?.package_digests()
+    }
+
+    fn tip(&self) -> Result<Oid> {
+        let tip = self.git(|repository| match repository.refname_to_id(BRANCH) {
+            Err(fault) if fault.code() == ErrorCode::NotFound => Ok(None),
+            other => other.map(Some),
+        })?;
+        tip.ok_or_else(|| self.no_registry())
+    }
+
+    fn git<T>(&self, work: impl FnOnce(&Repository) -> Result<T, git2::Error>) -> Result<T> {
+        let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let reused = idle().pop();
+        let repository = reused.map_or_else(|| Repository::open_bare(self.path()), Ok).map_err(|fault| {
+            if fault.code() == ErrorCode::NotFound { self.no_registry() } else { git_error(&fault, self.path()) }
+        })?;
+        let outcome = work(&repository).map_err(|fault| git_error(&fault, self.path()));
+        let mut idle = idle();
+        if idle.len() < IDLE_HANDLES {
+            idle.push(repository);
+        }
+        outcome
+    }
+
+    fn no_registry(&self) -> Error {
+        let path = self.path().display();
+        error!(NotFound, "there is no registry at `{path}`")
+            .hint(format!("check the path, or make one with `skillpkg registry init {path}`"))
+    }
+}
+
+fn git_error(fault: &git2::Error, path: &Path) -> Error {
+    error!(Io, "cannot use this git repository: {}", fault.message()).at(path)
+}
+
+impl Remote for Store {
+    fn fetch(&self, query: &LogQuery, packages: &[Digest], receiver: &mut dyn Receiver) -> Result<()> {
+        let snapshot = self.snapshot()?;
+        receiver.logs(snapshot.logs(query)?)?;
+        let mut seen = BTreeSet::new();
+        for &digest in packages.iter().filter(|&digest| seen.insert(digest)) {
+            if let Some(mut package) = snapshot.package(&digest)? {
+                receiver.package(digest, package.size(), &mut package)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn names(&self) -> Result<Option<Vec<Name>>> {
+        self.snapshot()?.names().map(Some)
+    }
+
+    fn submit(&self, submission: &Submission) -> Result<()> {
+        self.accept(self.review(submission)?, submission)
+    }
+}

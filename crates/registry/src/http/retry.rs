@@ -1,0 +1,135 @@
+//! Why a request failed, and whether to make it again.
+
+use std::io;
+use std::thread;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use skillpkg_format::{Error, Result, error};
+use ureq::Body;
+use ureq::http::{Response, StatusCode, header};
+
+use super::HttpRemote;
+use crate::wire::MAX_ERROR_BYTES;
+
+/// The pause before each retry, unless the server names one.
+const PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+
+/// A server that asks for a longer pause is reported as down.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub(super) enum Failure {
+    /// The connection broke.
+    Cut(String),
+    /// No connection was made, or it stalled.
+    Down(String),
+    /// An error status. `error` is there if `skillpkg-server` sent it.
+    Status {
+        status: StatusCode,
+        pause: Option<Duration>,
+        error: Option<Error>,
+    },
+    Final(Error),
+}
+
+impl Failure {
+    pub fn from_response(mut response: Response<Body>) -> Self {
+        let pause = response.headers().get(header::RETRY_AFTER).and_then(|value| pause_until(value.to_str().ok()?));
+        let body = response.body_mut().with_config().limit(MAX_ERROR_BYTES).read_to_vec().unwrap_or_default();
+        Self::Status { status: response.status(), pause, error: serde_json::from_slice(&body).ok() }
+    }
+
+    /// How long to wait before trying again, if that can help.
+    fn pause(&self, usual: Duration) -> Option<Duration> {
+        match self {
+            Self::Cut(_) => Some(usual),
+            Self::Status { status, pause, .. } if status.is_server_error() || status.as_u16() == 429 => {
+                Some(pause.unwrap_or(usual)).filter(|&pause| pause <= LONGEST_PAUSE)
+            }
+            _ => None,
+        }
+    }
+
+    fn into_error(self, url: &str) -> Error {
+        match self {
+            Self::Final(error) | Self::Status { error: Some(error), .. } => error,
+            Self::Cut(cause) => {
+                error!(Unreachable, "the connection to the registry at `{url}` keeps breaking: {cause}")
+                    .hint("check your network, and try again")
+            }
+            Self::Down(cause) => error!(Unreachable, "cannot reach the registry at `{url}`: {cause}")
+                .hint("check the URL and your network, and that the server is running"),
+            Self::Status { status, .. } => {
+                let answered = format!("the registry at `{url}` answered `{status}`");
+                match status.as_u16() {
+                    401 | 403 | 407 => error!(Denied, "{answered}").hint("ask whoever runs it for access"),
+                    413 => {
+                        error!(Invalid, "{answered}").hint("raise the limit on request bodies of the proxy before it")
+                    }
+                    429 | 500.. => error!(Unreachable, "{answered}").hint("try again later"),
+                    _ => error!(Invalid, "{answered}").hint("check that the URL is that of a skillpkg registry"),
+                }
+            }
+        }
+    }
+}
+
+/// Reads `Retry-After`: seconds, or a date.
+fn pause_until(value: &str) -> Option<Duration> {
+    value.trim().parse().map(Duration::from_secs).ok().or_else(|| {
+        let time = DateTimeParser::new().parse_timestamp(value).ok()?;
+        Some(time.duration_since(Timestamp::now()).try_into().unwrap_or_default())
+    })
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(fault: io::Error) -> Self {
+        ureq::Error::from(fault).into()
+    }
+}
+
+impl From<ureq::Error> for Failure {
+    fn from(fault: ureq::Error) -> Self {
+        use io::ErrorKind::*;
+        match fault {
+            ureq::Error::Timeout(_) => Self::Down("it did not answer in time".to_owned()),
+            ureq::Error::BodyExceedsLimit(limit) => {
+                Self::Final(error!(Untrusted, "the registry sent a file of more than {} MiB", limit >> 20))
+            }
+            ureq::Error::Io(fault) => match fault.downcast::<Error>() {
+                Ok(error) => Self::Final(error),
+                Err(fault) => match fault.kind() {
+                    UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe | NotConnected => {
+                        Self::Cut(fault.to_string())
+                    }
+                    StorageFull | QuotaExceeded | ReadOnlyFilesystem | NotFound => Self::Final(fault.into()),
+                    _ => Self::Down(fault.to_string()),
+                },
+            },
+            other => Self::Down(other.to_string()),
+        }
+    }
+}
+
+impl HttpRemote {
+    pub(super) fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let failure = match attempt() {
+                Ok(value) => return Ok(value),
+                Err(failure) => failure,
+            };
+            match pauses.next().and_then(|usual| failure.pause(usual)) {
+                Some(pause) => thread::sleep(pause),
+                None => return Err(failure.into_error(self.shown())),
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Turning a reviewed submission into one commit.
+
+use std::collections::BTreeMap;
+
+use git2::{ObjectType, Oid};
+use jiff::Timestamp;
+use skillpkg_format::Result;
+use skillpkg_format::log::package_path;
+
+use super::objects::{self, Object};
+use super::tree::Tree;
+use super::{LARGE_BYTES, Review, Snapshot, Store, branch};
+use crate::remote::Submission;
+
+impl Store {
+    /// Checks the tarballs of `submission` against the `review` of its lines, and stores it durably as one commit.
+    pub fn accept(&self, mut review: Review, submission: &Submission) -> Result<()> {
+        if review.has_landed() {
+            // Whoever wrote it may have died before flushing.
+            return branch::flush(self.path());
+        }
+        let tarballs = review.check_tarballs(&submission.packages)?;
+        let (large, small): (Vec<_>, Vec<_>) = tarballs.values().partition(|tarball| tarball.size > LARGE_BYTES);
+        if !large.is_empty() {
+            objects::store_loose(self.path(), &large)?;
+        }
+        while !review.has_landed() {
+            let turn = self.take_turn()?;
+            let tip = self.snapshot()?;
+            if !review.holds_at(&tip)? {
+                drop(turn);
+                review = self.review(submission)?;
+                continue;
+            }
+            let logs = review.logs.iter().map(|(path, log)| (path.clone(), log.id));
+            let files = tarballs.iter().map(|(digest, tarball)| (package_path(digest), tarball.id)).chain(logs);
+            let mut objects: Vec<_> = small.iter().copied().chain(review.logs.values()).cloned().collect();
+            let commit = build(Some(&tip), &files.collect(), &review.message, &mut objects)?;
+            objects::store(self.path(), &objects)?;
+            if turn.swap(tip.commit, commit)? {
+                return Ok(());
+            }
+        }
+        branch::flush(self.path())
+    }
+}
+
+/// Adds to `objects` the trees and the commit that put `files` on top of `parent`, and returns the commit's id.
+pub(super) fn build(
+    parent: Option<&Snapshot>,
+    files: &BTreeMap<String, Oid>,
+    message: &str,
+    objects: &mut Vec<Object>,
+) -> Result<Oid> {
+    let root = parent.map(|parent| Tree::clone(&parent.root)).unwrap_or_default();
+    let files = files.iter().map(|(path, &id)| (path.as_str(), id)).collect();
+    let tree = edit(parent.map(|parent| &parent.store), root, files, objects)?;
+    let parent = parent.map(|parent| format!("parent {}\n", parent.commit)).unwrap_or_default();
+    // The signed lines say who acted, so the commit claims nothing.
+    let who = format!("skillpkg <skillpkg@localhost> {} +0000", Timestamp::now().as_second());
+    let text = format!("tree {tree}\n{parent}author {who}\ncommitter {who}\n\n{message}\n");
+    add(ObjectType::Commit, text.into(), objects)
+}
+
+fn edit(store: Option<&Store>, mut tree: Tree, files: Vec<(&str, Oid)>, objects: &mut Vec<Object>) -> Result<Oid> {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for (path, id) in files {
+        match path.split_once('/') {
+            Some((folder, below)) => folders.entry(folder).or_default().push((below, id)),
+            None => tree.set_file(path, id),
+        }
+    }
+    for (name, files) in folders {
+        let folder = match store.zip(tree.folder(name.as_bytes())) {
+            Some((store, id)) => Tree::clone(&*store.tree(id)?),
+            None => Tree::default(),
+        };
+        tree.set_folder(name, edit(store, folder, files, objects)?);
+    }
+    add(ObjectType::Tree, tree.to_bytes(), objects)
+}
+
+pub(super) fn add(kind: ObjectType, content: Vec<u8>, objects: &mut Vec<Object>) -> Result<Oid> {
+    let object = Object::new(kind, content)?;
+    let id = object.id;
+    objects.push(object);
+    Ok(id)
+}

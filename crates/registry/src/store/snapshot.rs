@@ -1,0 +1,134 @@
+//! Reading one commit.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use git2::Oid;
+use skillpkg_format::log::{REGISTRY_LOG, package_path, skill_log_path};
+use skillpkg_format::{Digest, Name, Result};
+
+use super::tree::Tree;
+use super::{LARGE_BYTES, LogFile, Store, objects};
+use crate::remote::{LogQuery, LogTail, LogUpdate};
+use crate::wire::Content;
+
+/// The registry as of one commit, whatever is written meanwhile.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(super) store: Store,
+    pub(super) commit: Oid,
+    pub(super) root: Arc<Tree>,
+}
+
+impl Store {
+    /// The registry as it is now. Reads the branch, and nothing else if that has not moved.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let commit = self.tip()?;
+        let root = self.0.caches.trees.get_or_insert_with(&commit, || {
+            self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_commit(commit)?.tree()?))))
+        })?;
+        Ok(Snapshot { store: self.clone(), commit, root })
+    }
+
+    pub(super) fn tree(&self, id: Oid) -> Result<Arc<Tree>> {
+        let read = || self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_tree(id)?))));
+        self.0.caches.trees.get_or_insert_with(&id, read)
+    }
+
+    fn blob(&self, id: Oid) -> Result<Bytes> {
+        self.git(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
+    }
+}
+
+impl Snapshot {
+    /// The id of the git commit, in hex.
+    pub fn commit(&self) -> String {
+        self.commit.to_string()
+    }
+
+    /// Answers `query`, leaving out the logs that still end at their heads.
+    pub fn logs(&self, query: &LogQuery) -> Result<LogUpdate> {
+        let mut skills = Vec::new();
+        let mut reached = HashSet::new();
+        let mut pending: Vec<_> = query.skills.iter().rev().map(|(name, &head)| (name.clone(), head)).collect();
+        while let Some((name, head)) = pending.pop() {
+            let log = self.log(&skill_log_path(&name))?;
+            if query.closure {
+                let is_new = |name: &&Name| reached.insert((*name).clone()) && !query.skills.contains_key(*name);
+                pending.extend(log.dependencies().iter().filter(is_new).map(|name| (name.clone(), None)));
+            }
+            match log.tail(head) {
+                LogTail::Past(lines) if lines.is_empty() => {}
+                tail => skills.push((name, tail)),
+            }
+        }
+        Ok(LogUpdate { registry: self.log(REGISTRY_LOG)?.tail(query.registry), skills })
+    }
+
+    pub fn registry_log(&self) -> Result<Bytes> {
+        Ok(self.log(REGISTRY_LOG)?.text().clone())
+    }
+
+    /// Empty if there is no such skill.
+    pub fn skill_log(&self, name: &Name) -> Result<Bytes> {
+        Ok(self.log(&skill_log_path(name))?.text().clone())
+    }
+
+    /// A tarball. A large one is streamed, unless `git gc` has moved it into a pack.
+    pub fn package(&self, digest: &Digest) -> Result<Option<Content>> {
+        let Some(id) = self.find(&package_path(digest))? else { return Ok(None) };
+        let cache = &self.store.0.caches.tarballs;
+        if let Some(bytes) = cache.get(&id) {
+            return Ok(Some(bytes.into()));
+        }
+        let bytes = match objects::open_loose(self.store.path(), id)? {
+            Some(content) if content.size() > LARGE_BYTES => return Ok(Some(content)),
+            Some(content) => content.into_bytes()?,
+            None => self.store.blob(id)?,
+        };
+        if bytes.len() as u64 <= LARGE_BYTES {
+            cache.insert(id, bytes.clone());
+        }
+        Ok(Some(bytes.into()))
+    }
+
+    /// Every skill that has a log, in order, spelt as [`Name::key`] spells it.
+    pub fn names(&self) -> Result<Vec<Name>> {
+        self.list("index", |file| file.strip_suffix(".log")?.parse().ok(), skill_log_path)
+    }
+
+    /// The digest of every tarball, in order.
+    pub fn package_digests(&self) -> Result<Vec<Digest>> {
+        self.list("packages", Digest::from_hex, package_path)
+    }
+
+    /// What the files in the shards of `folder` stand for. A file that is not where `path_of` puts it is passed over.
+    fn list<T: Ord>(&self, folder: &str, parse: fn(&str) -> Option<T>, path_of: fn(&T) -> String) -> Result<Vec<T>> {
+        let Some(id) = self.root.folder(folder.as_bytes()) else { return Ok(Vec::new()) };
+        let shards = self.store.tree(id)?;
+        let mut items = Vec::new();
+        for (shard, id) in shards.names().filter_map(|name| Some((str::from_utf8(name).ok()?, shards.folder(name)?))) {
+            items.extend(self.store.tree(id)?.names().filter_map(|file| {
+                let file = str::from_utf8(file).ok()?;
+                parse(file).filter(|item| path_of(item) == format!("{folder}/{shard}/{file}"))
+            }));
+        }
+        items.sort_unstable();
+        Ok(items)
+    }
+
+    pub(super) fn find(&self, path: &str) -> Result<Option<Oid>> {
+        let (mut tree, mut rest) = (self.root.clone(), path);
+        while let Some((folder, below)) = rest.split_once('/') {
+            let Some(id) = tree.folder(folder.as_bytes()) else { return Ok(None) };
+            (tree, rest) = (self.store.tree(id)?, below);
+        }
+        Ok(tree.file(rest.as_bytes()))
+    }
+
+    pub(super) fn log(&self, path: &str) -> Result<Arc<LogFile>> {
+        let Some(id) = self.find(path)? else { return Ok(Arc::default()) };
+        self.store.0.caches.logs.get_or_insert_with(&id, || Ok(Arc::new(LogFile::new(self.store.blob(id)?))))
+    }
+}
