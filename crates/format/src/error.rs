@@ -51,7 +51,14 @@ pub struct Report {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Report { kind, message: message.into(), path: None, line: None, hint: None, details: Vec::new() }))
+        Self(Box::new(Report {
+            kind,
+            message: message.into(),
+            path: None,
+            line: None,
+            hint: None,
+            details: Vec::new(),
+        }))
     }
 
     #[must_use]

@@ -3,8 +3,10 @@
 mod digest;
 pub mod disk;
 mod error;
+pub mod installed;
 pub mod key;
 mod kind;
+pub mod lock;
 pub mod log;
 mod name;
 mod observer;

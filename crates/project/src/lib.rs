@@ -1,1 +1,23 @@
+//! Projects: `skillpkg.toml`, the resolver and the installer.
+//!
+//! Every change takes three steps. A [`Session`] makes a [`Plan`], which writes nothing. Staging it fetches and checks
+//! every file beside the project. Committing what is [`Staged`] only renames.
 
+mod edit;
+mod install;
+mod list;
+mod plan;
+mod project;
+mod registries;
+mod resolve;
+mod session;
+pub mod settings;
+mod solve;
+mod sources;
+
+pub use install::{Difference, InstallOptions, Outcome, Staged};
+pub use list::{Listed, Status};
+pub use plan::{Addition, Plan, Scope};
+pub use project::{Environment, Project};
+pub use registries::RegistryChoice;
+pub use session::Session;

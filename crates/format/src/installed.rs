@@ -1,0 +1,104 @@
+//! What the last finished install put in one environment's folder.
+//!
+//! `.skillpkg/<env>/<name>/` holds the skills, and `.skillpkg/.state/<env>.json` this record, which is replaced last.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::lock::LockedSkill;
+use crate::log::{Deprecation, Yank};
+use crate::tarball::FileRecord;
+use crate::{Kind, Name, Result, disk, error};
+
+pub const FORMAT: u32 = 1;
+
+/// Where a project keeps what git ignores. No name starts with a dot, so no environment clashes with these folders.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub project: PathBuf,
+}
+
+impl Layout {
+    pub const FOLDER: &str = ".skillpkg";
+
+    pub fn folder(&self) -> PathBuf {
+        self.project.join(Self::FOLDER)
+    }
+
+    pub fn env(&self, env: &Name) -> PathBuf {
+        self.folder().join(env.as_str())
+    }
+
+    pub fn skill(&self, env: &Name, skill: &Name) -> PathBuf {
+        self.env(env).join(skill.as_str())
+    }
+
+    pub fn states(&self) -> PathBuf {
+        self.folder().join(".state")
+    }
+
+    pub fn state(&self, env: &Name) -> PathBuf {
+        self.states().join(format!("{env}.json"))
+    }
+
+    pub fn lock(&self, env: &Name) -> PathBuf {
+        self.project.join(format!("skillpkg.{env}.lock"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkMode {
+    #[default]
+    Copy,
+    Hardlink,
+    Symlink,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    pub format: u32,
+    /// When the files were last known to match.
+    pub checked: Timestamp,
+    /// Identifies the folder on its disk, so that a record that was copied or cloned is not believed.
+    pub place: String,
+    /// Sorted by name.
+    pub skills: Vec<InstalledSkill>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstalledSkill {
+    pub locked: LockedSkill,
+    pub kind: Kind,
+    pub has_skill_md: bool,
+    pub link_mode: LinkMode,
+    /// As the registry said when it was last asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yanked: Option<Yank>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<Deprecation>,
+    /// Empty for a live folder.
+    pub files: Vec<FileRecord>,
+}
+
+impl Installed {
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let Some(bytes) = disk::if_found(fs_err::read(path))? else { return Ok(None) };
+        match serde_json::from_slice::<Self>(&bytes) {
+            Ok(installed) if installed.format == FORMAT => Ok(Some(installed)),
+            _ => Err(error!(Invalid, "the record of installed skills cannot be read")
+                .at(path)
+                .hint("run `skillpkg install`")),
+        }
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("the record is plain data")
+    }
+
+    pub fn skill(&self, name: &Name) -> Option<&InstalledSkill> {
+        self.skills.binary_search_by(|skill| skill.locked.name.cmp(name)).ok().map(|index| &self.skills[index])
+    }
+}

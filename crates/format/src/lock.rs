@@ -1,0 +1,334 @@
+//! `skillpkg.<env>.lock`: exactly what one environment runs.
+//!
+//! - TOML, sorted by name, with no absolute path and no credential: equal inputs give equal bytes.
+//! - `[[skill]]` is what the environment installs. One marked `local` stays in this environment.
+//! - `[[onward]]` is what promotion takes in place of a local skill; it is not installed here.
+//! - A lock is untrusted. Reading checks its shape; installing checks it against the signed logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::log::Head;
+use crate::{Digest, Error, Name, Range, Requirement, Result, bail, disk, error, text};
+
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by skillpkg. Commit this file; do not edit it.\n";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    /// The version of this file's format.
+    pub format: u32,
+    #[serde(default, rename = "registry", skip_serializing_if = "Vec::is_empty")]
+    pub registries: Vec<LockedRegistry>,
+    #[serde(default, rename = "skill", skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<LockedSkill>,
+    /// What promotion takes in place of local skills.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub onward: Vec<LockedSkill>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LockedRegistry {
+    /// Its key in `[registries]`, which says where it is.
+    pub name: Name,
+    pub id: Digest,
+    /// The head of `registry.log` when the lock last changed.
+    pub head: Head,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "SkillTable", into = "SkillTable")]
+pub struct LockedSkill {
+    pub name: Name,
+    pub version: Version,
+    pub source: Source,
+    pub dependencies: BTreeMap<Name, Range>,
+    /// The project asks for it by name.
+    pub direct: bool,
+    /// It stays in this environment.
+    pub local: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Registry {
+        id: Digest,
+        entry: Digest,
+        digest: Digest,
+        files: Digest,
+    },
+    /// `path` is the skill's folder in the repository; empty for its root.
+    Git {
+        url: String,
+        reference: Option<String>,
+        commit: String,
+        path: String,
+        files: Digest,
+    },
+    /// `path` is relative to the project. With no hash the folder is live: used where it is.
+    Path {
+        path: String,
+        files: Option<Digest>,
+    },
+}
+
+impl Source {
+    /// The hash of the files, unless they are live.
+    pub fn files(&self) -> Option<Digest> {
+        match self {
+            Self::Registry { files, .. } | Self::Git { files, .. } => Some(*files),
+            Self::Path { files, .. } => *files,
+        }
+    }
+
+    pub fn registry(&self) -> Option<Digest> {
+        match self {
+            Self::Registry { id, .. } => Some(*id),
+            _ => None,
+        }
+    }
+}
+
+/// The version, and for a skill that is not from a registry, what else tells it apart.
+impl fmt::Display for LockedSkill {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.source {
+            Source::Registry { .. } => write!(f, "{}", self.version),
+            Source::Git { commit, .. } => write!(f, "{} (git {})", self.version, &commit[..7]),
+            Source::Path { path, files: None } => write!(f, "{} (path {path})", self.version),
+            Source::Path { path, files: Some(files) } => write!(f, "{} (path {path}, {})", self.version, files.short()),
+        }
+    }
+}
+
+/// One locked skill, from a registry, a git repository or a path.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SkillTable {
+    name: Name,
+    version: Version,
+    /// The registry's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    registry: Option<Digest>,
+    /// The hash of the signed release entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    entry: Option<Digest>,
+    /// The hash of the tarball.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digest: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    git: Option<String>,
+    #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
+    reference: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
+    /// The folder, in the git repository or relative to the project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    /// The hash of the files' paths, executable bits and contents.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    files: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    dependencies: Vec<Requirement>,
+    /// The project asks for it by name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    direct: bool,
+    /// It stays in this environment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    local: bool,
+}
+
+impl TryFrom<SkillTable> for LockedSkill {
+    type Error = Error;
+
+    fn try_from(table: SkillTable) -> Result<Self> {
+        let SkillTable { name, version, registry, entry, digest, git, reference, commit, path, files, .. } = table;
+        if path.as_ref().is_some_and(|path| Path::new(path).is_absolute()) {
+            bail!(Invalid, "the `path` of `{name}` is absolute");
+        }
+        let is_commit = |text: &str| matches!(text.len(), 40 | 64) && text.bytes().all(|it| it.is_ascii_hexdigit());
+        let source = match (registry, entry, digest, git, commit, path, files) {
+            (Some(id), Some(entry), Some(digest), None, None, None, Some(files)) => {
+                Source::Registry { id, entry, digest, files }
+            }
+            (None, None, None, Some(url), Some(commit), path, Some(files)) if is_commit(&commit) => {
+                Source::Git { url, reference, commit, path: path.unwrap_or_default(), files }
+            }
+            (None, None, None, None, None, Some(path), files) => Source::Path { path, files },
+            _ => bail!(Invalid, "`{name}` needs one whole source: a registry release, a git commit or a path"),
+        };
+        let dependencies = table.dependencies.iter().map(|it| (it.name.clone(), it.range_or_any())).collect();
+        Ok(Self { name, version, source, dependencies, direct: table.direct, local: table.local })
+    }
+}
+
+impl From<LockedSkill> for SkillTable {
+    fn from(skill: LockedSkill) -> Self {
+        let dependencies = skill.dependencies.into_iter().map(|(name, range)| Requirement { name, range: Some(range) });
+        let table = Self {
+            name: skill.name,
+            version: skill.version,
+            registry: skill.source.registry(),
+            entry: None,
+            digest: None,
+            git: None,
+            reference: None,
+            commit: None,
+            path: None,
+            files: skill.source.files(),
+            dependencies: dependencies.collect(),
+            direct: skill.direct,
+            local: skill.local,
+        };
+        match skill.source {
+            Source::Registry { entry, digest, .. } => Self { entry: Some(entry), digest: Some(digest), ..table },
+            Source::Git { url, reference, commit, path, .. } => {
+                let path = Some(path).filter(|path| !path.is_empty());
+                Self { git: Some(url), reference, commit: Some(commit), path, ..table }
+            }
+            Source::Path { path, .. } => Self { path: Some(path), ..table },
+        }
+    }
+}
+
+/// Skills by name: one view of a lock, or one solution of the resolver.
+pub type SkillSet = BTreeMap<Name, LockedSkill>;
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { format: FORMAT, registries: Vec::new(), skills: Vec::new(), onward: Vec::new() }
+    }
+}
+
+impl Lock {
+    /// A lock that installs `installed` and promotes `travelling`.
+    pub fn new(installed: &SkillSet, travelling: &SkillSet, registries: Vec<LockedRegistry>) -> Self {
+        let stays = |skill: &LockedSkill| travelling.get(&skill.name) != Some(skill);
+        Self {
+            registries,
+            skills: installed.values().map(|skill| LockedSkill { local: stays(skill), ..skill.clone() }).collect(),
+            onward: travelling.values().filter(|skill| installed.get(&skill.name) != Some(skill)).cloned().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        disk::read_text(path)?.map(|text| Self::parse(&text, path)).transpose()
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let restore = "restore the lock from git, or delete it and run `skillpkg lock`";
+        let parsed = text::from_toml::<Self>(text, path);
+        let format = match &parsed {
+            Ok(lock) => lock.format,
+            Err(_) => toml::from_str::<Versioned>(text).map_or(FORMAT, |versioned| versioned.format),
+        };
+        if format != FORMAT {
+            return Err(error!(Invalid, "this lock has format {format}, not {FORMAT}")
+                .at(path)
+                .hint("upgrade skillpkg"));
+        }
+        let mut lock = parsed.map_err(|error| if error.hint.is_some() { error } else { error.hint(restore) })?;
+        lock.skills.sort_by(|a, b| a.name.cmp(&b.name));
+        lock.check().map_err(|error| error.at(path).hint(restore))?;
+        Ok(lock)
+    }
+
+    fn check(&self) -> Result<()> {
+        let travelling = self.skills.iter().filter(|skill| !skill.local).chain(&self.onward);
+        for view in [self.skills.iter().collect::<Vec<_>>(), travelling.collect()] {
+            let mut by_name = BTreeMap::new();
+            if let Some(twice) = view.iter().find_map(|skill| by_name.insert(&skill.name, *skill)) {
+                bail!(Invalid, "`{}` is locked twice", twice.name);
+            }
+            for skill in view {
+                if skill.source.registry().is_some_and(|id| self.registry(id).is_none()) {
+                    bail!(Invalid, "`{}` comes from a registry that the lock does not list", skill.name);
+                }
+                for (name, range) in &skill.dependencies {
+                    // A path or git source stands in for any version.
+                    let fits = |it: &&LockedSkill| it.source.registry().is_none() || range.matches(&it.version);
+                    if !by_name.get(name).is_some_and(fits) {
+                        bail!(Invalid, "`{}` needs `{name}@{range}`, which is not locked", skill.name);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn to_toml(&self) -> String {
+        format!("{HEADER}{}", toml::to_string(self).expect("a lock is plain data"))
+    }
+
+    pub fn skill(&self, name: &Name) -> Option<&LockedSkill> {
+        self.skills.binary_search_by(|skill| skill.name.cmp(name)).ok().map(|index| &self.skills[index])
+    }
+
+    pub fn registry(&self, id: Digest) -> Option<&LockedRegistry> {
+        self.registries.iter().find(|registry| registry.id == id)
+    }
+
+    /// What this environment installs.
+    pub fn installed(&self) -> SkillSet {
+        self.skills.iter().map(|skill| (skill.name.clone(), LockedSkill { local: false, ..skill.clone() })).collect()
+    }
+
+    /// What promotion takes from this environment.
+    pub fn travelling(&self) -> SkillSet {
+        let skills = self.skills.iter().filter(|skill| !skill.local).chain(&self.onward);
+        skills.map(|skill| (skill.name.clone(), skill.clone())).collect()
+    }
+
+    /// The skills that `other` installs differently, by name.
+    pub fn changes_to(&self, other: &Self) -> Vec<Change> {
+        let names: BTreeSet<_> = self.skills.iter().chain(&other.skills).map(|skill| &skill.name).collect();
+        let change = |name: &Name| {
+            let (from, to) = (self.skill(name), other.skill(name));
+            let same = from.zip(to).is_some_and(|(from, to)| from.is_same_release(to));
+            (!same).then(|| Change { name: name.clone(), from: from.cloned(), to: to.cloned() })
+        };
+        names.into_iter().filter_map(change).collect()
+    }
+}
+
+impl LockedSkill {
+    /// Whether both are the same version with the same files, from wherever.
+    pub fn is_same_release(&self, other: &Self) -> bool {
+        let files = self.source.files();
+        self.version == other.version
+            && files == other.source.files()
+            && (files.is_some() || self.source == other.source)
+    }
+}
+
+/// The names in `roots`, and all that they depend on.
+pub fn closure<'a>(skills: &'a SkillSet, roots: impl IntoIterator<Item = &'a Name>) -> BTreeSet<&'a Name> {
+    let mut reached = BTreeSet::new();
+    let mut pending: Vec<_> = roots.into_iter().collect();
+    while let Some(name) = pending.pop() {
+        if reached.insert(name) {
+            pending.extend(skills.get(name).into_iter().flat_map(|skill| skill.dependencies.keys()));
+        }
+    }
+    reached
+}
+
+/// A skill added, removed or moved to another release.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub name: Name,
+    pub from: Option<LockedSkill>,
+    pub to: Option<LockedSkill>,
+}

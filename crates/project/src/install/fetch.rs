@@ -1,0 +1,178 @@
+//! Fills the stage with the skills that are missing, and checks the whole lock against the signed logs.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+use skillpkg_format::installed::{InstalledSkill, LinkMode};
+use skillpkg_format::lock::{Lock, LockedSkill, Source};
+use skillpkg_format::tarball::{self, Contents, FileRecord};
+use skillpkg_format::{Digest, Kind, Name, Result, error};
+use skillpkg_registry::client::Wanted;
+
+use super::commit::Stage;
+use super::links::Shelf;
+use crate::Session;
+use crate::registries::Confirmed;
+
+pub struct Fetched {
+    pub skills: BTreeMap<Name, InstalledSkill>,
+    /// For each skill of the lock in turn, what its registry says.
+    pub confirmed: Vec<Option<Confirmed>>,
+}
+
+/// What the record keeps of a skill's files.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Unpacked {
+    pub kind: Kind,
+    pub has_skill_md: bool,
+    pub files: Vec<FileRecord>,
+}
+
+impl From<Contents> for Unpacked {
+    fn from(contents: Contents) -> Self {
+        Self { kind: contents.manifest.kind, has_skill_md: contents.manifest.skill_md.is_some(), files: contents.files }
+    }
+}
+
+impl Unpacked {
+    fn installed(self, locked: &LockedSkill, link_mode: LinkMode) -> (Name, InstalledSkill) {
+        let Self { kind, has_skill_md, files } = self;
+        let skill = InstalledSkill {
+            locked: locked.clone(),
+            kind,
+            has_skill_md,
+            link_mode,
+            yanked: None,
+            deprecated: None,
+            files,
+        };
+        (locked.name.clone(), skill)
+    }
+}
+
+/// A missing skill that comes from a registry.
+struct Download<'a> {
+    skill: &'a LockedSkill,
+    registry: Digest,
+    digest: Digest,
+    /// Its files, if the shelf has them already.
+    shelved: Option<Unpacked>,
+    contents: OnceLock<Contents>,
+}
+
+impl Session<'_> {
+    pub(super) fn fetch(
+        &mut self,
+        lock: &Lock,
+        missing: &[&LockedSkill],
+        mode: LinkMode,
+        stage: &mut Stage,
+    ) -> Result<Fetched> {
+        if !missing.is_empty() {
+            stage.make()?;
+        }
+        let (stage, observer) = (&*stage, self.observer);
+        observer.begin("Installing", missing.len());
+        let (mut skills, mut downloads) = (BTreeMap::new(), Vec::new());
+        for &skill in missing {
+            if let Source::Registry { id, digest, .. } = skill.source {
+                downloads.push(Download { skill, registry: id, digest, shelved: None, contents: OnceLock::new() });
+            } else {
+                skills.extend([self.stage_source(skill, &stage.skill(&skill.name))?.installed(skill, LinkMode::Copy)]);
+                observer.step();
+            }
+        }
+        let shelf =
+            (mode != LinkMode::Copy && !downloads.is_empty()).then(|| Shelf::open(&self.registries.choice.access.home));
+        let shelf = shelf.transpose()?;
+        if let Some(shelf) = &shelf {
+            downloads.par_iter_mut().for_each(|download| download.shelved = shelf.find(download.skill));
+        }
+
+        self.registries.hold_to(lock);
+        let mut failure = None;
+        for registry in lock.registries.iter().filter(|registry| lock.registry(registry.id) == Some(registry)) {
+            let from_here = lock.skills.iter().filter(|skill| skill.source.registry() == Some(registry.id));
+            let check: Vec<_> = from_here.map(|skill| skill.name.clone()).collect();
+            let needed: Vec<_> =
+                downloads.iter().filter(|it| it.registry == registry.id && it.shelved.is_none()).collect();
+            let wanted: Vec<_> =
+                needed.iter().map(|it| Wanted { name: it.skill.name.clone(), digest: it.digest }).collect();
+            let unpack = |index: usize, tarball: &mut dyn Read| {
+                let Download { skill, contents, .. } = needed[index];
+                let folder = shelf.as_ref().map_or_else(|| Ok(stage.skill(&skill.name)), |shelf| shelf.draft(skill))?;
+                let unpacked =
+                    tarball::unpack(tarball, &folder).map_err(|error| error.context(format!("`{}`", skill.name)))?;
+                contents.get_or_init(|| unpacked);
+                Ok(())
+            };
+            if !check.is_empty() {
+                let client = self.client(&registry.name)?;
+                if let Err(error) = client.download(&check, &wanted, &unpack, observer) {
+                    if check.iter().any(|name| client.log(name).is_none()) {
+                        return Err(error);
+                    }
+                    failure = Some((registry.id, error));
+                    break;
+                }
+            }
+        }
+        if let Some((id, error)) = failure {
+            // A lock that the signed logs contradict is the cause; the tarball that is not there only follows from it.
+            let from_there = lock.skills.iter().filter(|skill| skill.source.registry() == Some(id));
+            return Err(from_there
+                .filter_map(|skill| self.registries.confirm(lock, skill).err())
+                .next()
+                .unwrap_or(error));
+        }
+
+        let confirmed =
+            lock.skills.iter().map(|skill| self.registries.confirm(lock, skill)).collect::<Result<Vec<_>>>()?;
+        let finish = |Download { skill, shelved, contents, .. }: Download| {
+            let unpacked = match (shelved, contents.into_inner()) {
+                (Some(shelved), _) => shelved,
+                (None, contents) => {
+                    let contents = contents.expect("a finished download has handed over every tarball");
+                    let index = lock.skills.partition_point(|other| other.name < skill.name);
+                    let release = &confirmed[index].as_ref().expect("a registry skill is confirmed").published.release;
+                    contents.check_release(&skill.name, release)?;
+                    let unpacked = Unpacked::from(contents);
+                    shelf.as_ref().map(|shelf| shelf.keep(skill, &unpacked)).transpose()?;
+                    unpacked
+                }
+            };
+            shelf.as_ref().map(|shelf| shelf.link(skill, &unpacked, mode, &stage.skill(&skill.name))).transpose()?;
+            Ok(unpacked.installed(skill, mode))
+        };
+        skills.extend(match shelf {
+            Some(_) => downloads.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?,
+            None => downloads.into_iter().map(finish).collect::<Result<_>>()?,
+        });
+        Ok(Fetched { skills, confirmed })
+    }
+
+    fn stage_source(&self, locked: &LockedSkill, staged: &Path) -> Result<Unpacked> {
+        let name = &locked.name;
+        let Source::Path { path, files } = &locked.source else {
+            return Err(error!(Invalid, "`{name}` comes from git, which this skillpkg cannot install"));
+        };
+        let skill = self.read_path_source(name, path)?;
+        let Some(files) = files else {
+            // The stage is one level deeper than the environment's folder, where this link will be.
+            fs_err::os::unix::fs::symlink(Path::new("../..").join(path), staged)?;
+            return Ok(Unpacked::from(Contents { files: Vec::new(), manifest: skill.manifest }));
+        };
+        let contents = skill.copy_to(staged)?;
+        if contents.hash() != *files {
+            return Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked")
+                .hint(format!(
+                    "restore them, or lock them as they are with `skillpkg update {name}{}`",
+                    self.env.option()
+                )));
+        }
+        Ok(contents.into())
+    }
+}

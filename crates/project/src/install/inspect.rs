@@ -1,0 +1,223 @@
+//! How an installed folder differs from what was put there.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, Mode, OFlags};
+use serde::Serialize;
+use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
+use skillpkg_format::lock::{Lock, LockedSkill, Source};
+use skillpkg_format::tarball::{self, FileRecord};
+use skillpkg_format::{Digest, Error, Name, Observer, Result, disk, error};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Difference {
+    /// Within the skill's folder; empty for the folder itself.
+    pub path: String,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Problem {
+    Missing,
+    Empty,
+    /// Other bytes, though nobody wrote to it since the install and the machine has restarted: a power cut.
+    Torn,
+    ModeChanged,
+    Modified,
+    Added,
+    /// The folder holds another release than the lock names, or one that the lock lacks.
+    NotAsLocked,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Missing => "missing",
+            Self::Empty => "empty",
+            Self::Torn => "damaged",
+            Self::ModeChanged => "executable bit changed",
+            Self::Modified => "modified",
+            Self::Added => "added",
+            Self::NotAsLocked => "not what the lock says",
+        })
+    }
+}
+
+impl Difference {
+    fn of_folder(problem: Problem) -> Self {
+        Self { path: String::new(), problem }
+    }
+
+    /// This difference, at its path from the project's root.
+    pub fn report(&self, env: &Name, skill: &Name) -> Error {
+        let folder = Layout { project: PathBuf::new() }.skill(env, skill);
+        error!(Untrusted, "{}", self.problem).at(folder.join(&self.path))
+    }
+
+    /// Whether someone's work is in it. Anything else is damage, which installing repairs.
+    pub(super) fn is_edit(&self) -> bool {
+        matches!(self.problem, Problem::Modified | Problem::Added)
+    }
+
+    /// Whether deleting the file loses bytes that skillpkg did not write.
+    pub(super) fn holds_data(&self) -> bool {
+        self.is_edit() || self.problem == Problem::Torn
+    }
+}
+
+/// Names the `.skillpkg` folder on its disk; a copy or a clone of it gets another name.
+pub fn place(layout: &Layout) -> Result<String> {
+    let metadata = fs_err::metadata(layout.folder())?;
+    let born = metadata.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    Ok(format!("{}-{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
+}
+
+fn machine_restarted_since(time: Timestamp) -> bool {
+    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Timestamp::now().as_second() - time.as_second() > uptime.tv_sec
+}
+
+/// Installed files are not flushed, so after a restart they are hashed once. So are those of a copied project.
+pub fn is_believed(record: &Installed, layout: &Layout) -> bool {
+    !machine_restarted_since(record.checked) && place(layout).is_ok_and(|place| place == record.place)
+}
+
+/// Whether `skill` is the record of installing `locked`.
+pub fn records(skill: &InstalledSkill, locked: &LockedSkill) -> bool {
+    skill.locked.name.as_str() == locked.name.as_str()
+        && match locked.source.files() {
+            Some(files) => tarball::files_hash(&skill.files) == files,
+            None => skill.locked.source == locked.source,
+        }
+}
+
+fn is_executable(mode: u32) -> bool {
+    mode & 0o100 != 0
+}
+
+/// Whether every file is there with its size and mode. A live folder never looks intact: it has no files to go by.
+pub fn looks_intact(folder: &Path, skill: &InstalledSkill) -> bool {
+    !skill.files.is_empty() && has_sizes(folder, &skill.files, None)
+}
+
+/// Whether each of `files` has its size and mode, and is no newer than `unchanged_since` seconds and nanoseconds.
+pub fn has_sizes(folder: &Path, files: &[FileRecord], unchanged_since: Option<(i64, i64)>) -> bool {
+    let Ok(folder) = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else { return false };
+    #[allow(clippy::unnecessary_cast, reason = "the widths of these fields differ between platforms")]
+    files.iter().all(|file| {
+        rustix::fs::statat(&folder, &file.path, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|stat| {
+            stat.st_size as u64 == file.size
+                && is_executable(stat.st_mode as u32) == file.executable
+                && unchanged_since.is_none_or(|time| (stat.st_mtime as i64, stat.st_mtime_nsec as i64) <= time)
+        })
+    })
+}
+
+/// How `folder` differs from `skill`, by hashing. `checked` is when it last matched.
+pub fn compare(
+    folder: &Path,
+    layout: &Layout,
+    skill: &InstalledSkill,
+    checked: Option<Timestamp>,
+) -> Result<Vec<Difference>> {
+    let Some(metadata) = disk::if_found(fs_err::symlink_metadata(folder))? else {
+        return Ok(vec![Difference::of_folder(Problem::Missing)]);
+    };
+    if let Source::Path { path, files: None } = &skill.locked.source {
+        let real = |path: &Path| fs_err::canonicalize(path).ok();
+        return Ok(match metadata.is_symlink() {
+            true if real(folder).is_some_and(|it| Some(it) == real(&layout.project.join(path))) => Vec::new(),
+            true => vec![Difference::of_folder(Problem::Missing)],
+            false => vec![Difference::of_folder(Problem::Modified)],
+        });
+    }
+    compare_files(folder, &skill.files, checked)
+}
+
+pub fn compare_files(folder: &Path, files: &[FileRecord], checked: Option<Timestamp>) -> Result<Vec<Difference>> {
+    if folder.is_file() {
+        return Ok(vec![Difference::of_folder(Problem::Modified)]);
+    }
+    let torn_before = checked.filter(|&time| machine_restarted_since(time));
+    let mut expected: BTreeMap<_, _> = files.iter().map(|file| (file.path.as_str(), file)).collect();
+    let (mut differences, mut pending) = (Vec::new(), vec![String::new()]);
+    while let Some(prefix) = pending.pop() {
+        for entry in disk::if_found(fs_err::read_dir(folder.join(&prefix)))?.into_iter().flatten() {
+            let entry = entry?;
+            let file_name = entry.file_name().to_string_lossy().into_owned();
+            let (path, metadata) = (format!("{prefix}{file_name}"), entry.metadata()?);
+            let problem = match expected.remove(path.as_str()) {
+                // A repository that someone made in here is their work.
+                None if file_name == ".git" => Problem::Added,
+                None if tarball::is_litter(&file_name) && !holds_any(&expected, &path) => continue,
+                None if metadata.is_dir() => {
+                    pending.push(path + "/");
+                    continue;
+                }
+                None => Problem::Added,
+                Some(_) if !metadata.is_file() => Problem::Modified,
+                Some(file)
+                    if metadata.len() == file.size
+                        && Digest::of_reader(fs_err::File::open(entry.path())?)?.0 == file.digest =>
+                {
+                    if is_executable(metadata.mode()) == file.executable {
+                        continue;
+                    }
+                    Problem::ModeChanged
+                }
+                Some(_) if metadata.len() == 0 => Problem::Empty,
+                Some(_) if torn_before.is_some_and(|time| metadata.mtime() <= time.as_second()) => Problem::Torn,
+                Some(_) => Problem::Modified,
+            };
+            differences.push(Difference { path, problem });
+        }
+    }
+    differences.extend(expected.into_keys().map(|path| Difference { path: path.into(), problem: Problem::Missing }));
+    differences.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(differences)
+}
+
+fn holds_any(files: &BTreeMap<&str, &FileRecord>, folder: &str) -> bool {
+    files.keys().any(|path| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')))
+}
+
+/// A folder that skillpkg did not install may be replaced only by its equal.
+pub fn require_identical(folder: &Path, layout: &Layout, skill: &InstalledSkill) -> Result<()> {
+    if !compare(folder, layout, skill, None)?.iter().any(Difference::holds_data) {
+        return Ok(());
+    }
+    Err(error!(Invalid, "skillpkg did not install this folder, and it differs from `{}`", skill.locked.name)
+        .at(folder)
+        .hint("move it away, then run the command again"))
+}
+
+pub fn verify(
+    layout: &Layout,
+    env: &Name,
+    lock: &Lock,
+    record: Option<&Installed>,
+    observer: &dyn Observer,
+) -> Result<BTreeMap<Name, Vec<Difference>>> {
+    observer.begin("Verifying", lock.skills.len());
+    let check = |locked: &LockedSkill| {
+        observer.step();
+        let differences = match record.and_then(|record| record.skill(&locked.name)) {
+            Some(skill) if records(skill, locked) => compare(&layout.skill(env, &locked.name), layout, skill, None)?,
+            Some(_) => vec![Difference::of_folder(Problem::NotAsLocked)],
+            None => vec![Difference::of_folder(Problem::Missing)],
+        };
+        Ok((locked.name.clone(), differences))
+    };
+    let mut report: BTreeMap<_, _> = lock.skills.par_iter().map(check).collect::<Result<_>>()?;
+    for skill in record.iter().flat_map(|record| &record.skills) {
+        report.entry(skill.locked.name.clone()).or_insert_with(|| vec![Difference::of_folder(Problem::NotAsLocked)]);
+    }
+    Ok(report)
+}

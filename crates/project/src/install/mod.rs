@@ -1,0 +1,161 @@
+//! The installer: surveys what is there, stages what is missing, and commits by renaming.
+
+mod commit;
+mod fetch;
+mod inspect;
+mod links;
+mod survey;
+
+use std::collections::BTreeMap;
+
+pub(crate) use commit::recover;
+use commit::{Journal, Stage, Swap};
+pub use inspect::Difference;
+use jiff::Timestamp;
+use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode};
+use skillpkg_format::lock::{Change, Lock};
+use skillpkg_format::{Error, Name, Observer, Result, error};
+use survey::Survey;
+
+use crate::{Plan, Session};
+
+#[derive(Clone, Copy, Default)]
+pub struct InstallOptions {
+    /// Absent: copies for new skills, and installed ones stay as they are.
+    pub link_mode: Option<LinkMode>,
+    /// Moves the user's edits to a backup instead of stopping.
+    pub force: bool,
+    /// An edited skill is an error even if it stays, since it is not what the lock says.
+    pub exact: bool,
+}
+
+/// A change that is fetched and checked, and has not touched the project. Dropping it undoes the staging.
+pub struct Staged {
+    pub plan: Plan,
+    /// What the environment will hold; absent when only the lock is written.
+    pub installed: Option<Installed>,
+    stage: Stage,
+    journal: Journal,
+}
+
+pub struct Outcome {
+    pub lock: Lock,
+    /// How the lock changed.
+    pub changes: Vec<Change>,
+    /// The skills whose folders were written.
+    pub written: Vec<Name>,
+    /// The skills whose folders were removed.
+    pub removed: Vec<Name>,
+}
+
+impl Staged {
+    pub fn commit(self, observer: &dyn Observer) -> Result<Outcome> {
+        self.stage.commit(&self.journal, observer)?;
+        Ok(Outcome::new(self.plan, &self.journal))
+    }
+
+    /// What committing would do.
+    pub fn preview(self) -> Outcome {
+        Outcome::new(self.plan, &self.journal)
+    }
+}
+
+impl Outcome {
+    fn new(plan: Plan, journal: &Journal) -> Self {
+        let names =
+            |written| journal.swaps.iter().filter(|it| it.new.is_some() == written).map(|it| it.name.clone()).collect();
+        Self { changes: plan.changes(), lock: plan.lock, written: names(true), removed: names(false) }
+    }
+}
+
+impl Session<'_> {
+    /// Stages the lock and the settings alone.
+    pub fn stage_lock(&self, plan: Plan) -> Result<Staged> {
+        let mut stage = Stage::new(&self.project.layout, &self.env.name)?;
+        let journal = stage.put_files(&plan)?;
+        Ok(Staged { plan, installed: None, stage, journal })
+    }
+
+    /// Stages the lock, the settings and every skill folder that differs from the lock.
+    pub fn stage(&mut self, plan: Plan, options: InstallOptions) -> Result<Staged> {
+        let mut stage = Stage::new(&self.project.layout, &self.env.name)?;
+        let mut record = self.installed();
+        let survey = Survey::take(self, &plan.lock, record.as_ref(), options)?;
+        let mut fetched = self.fetch(&plan.lock, &survey.missing, options.link_mode.unwrap_or_default(), &mut stage)?;
+
+        let mut skills = Vec::new();
+        for (locked, confirmed) in plan.lock.skills.iter().zip(fetched.confirmed) {
+            let kept = || record.as_ref()?.skill(&locked.name).cloned();
+            let skill = fetched.skills.remove(&locked.name).or_else(kept).expect("a skill is either kept or fetched");
+            let (yanked, deprecated) = confirmed.map_or((None, None), |it| (it.published.yanked, it.deprecated));
+            skills.push(InstalledSkill { locked: locked.clone(), yanked, deprecated, ..skill });
+        }
+        self.heed_yanks(&skills, record.as_mut())?;
+
+        let mut journal = stage.put_files(&plan)?;
+        for skill in
+            skills.iter().filter(|skill| survey.missing.binary_search_by(|it| it.name.cmp(&skill.locked.name)).is_ok())
+        {
+            let name = &skill.locked.name;
+            if survey.foreign.contains(name) {
+                inspect::require_identical(
+                    &self.project.layout.skill(&self.env.name, name),
+                    &self.project.layout,
+                    skill,
+                )?;
+            }
+            let new = Some(stage.identity_of(name)?);
+            journal.swaps.push(Swap { name: name.clone(), new, back_up: survey.back_up.contains(name) });
+        }
+        let removal = |name: &Name| Swap { name: name.clone(), new: None, back_up: survey.back_up.contains(name) };
+        journal.swaps.extend(survey.unwanted.iter().map(removal));
+
+        let checked =
+            record.as_ref().filter(|_| survey.record_is_believed && journal.swaps.is_empty()).map(|it| it.checked);
+        if checked.is_none() {
+            stage.make()?;
+        }
+        // A record with no place is never believed, so known edits are not forgotten.
+        let place = if survey.keeps_edits { String::new() } else { inspect::place(&self.project.layout)? };
+        let installed =
+            Installed { format: installed::FORMAT, checked: checked.unwrap_or_else(Timestamp::now), place, skills };
+        if record.as_ref() != Some(&installed) {
+            stage.put_record(&installed)?;
+        }
+        Ok(Staged { plan, installed: Some(installed), stage, journal })
+    }
+
+    /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
+    fn heed_yanks(&self, skills: &[InstalledSkill], record: Option<&mut Installed>) -> Result<()> {
+        let mut unsafe_skills = Vec::new();
+        for (skill, yank) in skills.iter().filter_map(|skill| Some((skill, skill.yanked.as_ref()?))) {
+            let (name, version) = (&skill.locked.name, &skill.locked.version);
+            let why = if yank.security { " for security" } else { "" };
+            let reason = yank.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let report = error!(Denied, "`{name}@{version}` is yanked{why}{reason}")
+                .hint(format!("move off it with `skillpkg update {name}{}`", self.env.option()));
+            if yank.security { unsafe_skills.push((skill, report)) } else { self.observer.warn(report) }
+        }
+        if let Some(record) = record {
+            let yanks: BTreeMap<_, _> = unsafe_skills.iter().map(|(skill, _)| (&skill.locked.name, *skill)).collect();
+            let mut changed = false;
+            for installed in &mut record.skills {
+                if let Some(skill) =
+                    yanks.get(&installed.locked.name).filter(|it| it.locked.source == installed.locked.source)
+                {
+                    changed |= std::mem::replace(&mut installed.yanked, skill.yanked.clone()) != skill.yanked;
+                }
+            }
+            if changed {
+                commit::replace_record(&self.project.layout, &self.env.name, record)?;
+            }
+        }
+        let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
+        Error::gather(reports, |count| format!("{count} skills are yanked for security"))
+    }
+
+    /// Hashes every installed file, and returns how each locked skill differs from its lock.
+    pub fn verify(&self, lock: &Lock) -> Result<BTreeMap<Name, Vec<Difference>>> {
+        inspect::verify(&self.project.layout, &self.env.name, lock, self.installed().as_ref(), self.observer)
+    }
+}

@@ -1,0 +1,121 @@
+//! What an environment's folder holds, and what must happen to each skill for it to match a lock.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use skillpkg_format::installed::{Installed, InstalledSkill};
+use skillpkg_format::lock::{Lock, LockedSkill};
+use skillpkg_format::{Error, Name, Result, disk, error};
+
+use super::InstallOptions;
+use super::inspect::{self, Difference};
+use crate::Session;
+
+/// Below this many skills, starting threads costs more than it saves.
+const WORTH_THREADS: usize = 64;
+
+#[derive(Default)]
+pub struct Survey<'a> {
+    /// To be written.
+    pub missing: Vec<&'a LockedSkill>,
+    /// To be removed.
+    pub unwanted: Vec<Name>,
+    /// In the way of a missing skill, and not installed by skillpkg.
+    pub foreign: BTreeSet<Name>,
+    /// To be moved to a backup rather than deleted.
+    pub back_up: BTreeSet<Name>,
+    /// Whether the record was made here, since the machine last started.
+    pub record_is_believed: bool,
+    /// A skill stays although it is edited.
+    pub keeps_edits: bool,
+}
+
+enum Verdict {
+    Keep,
+    /// Kept, with the user's edits in it.
+    KeepEdited(Vec<Difference>),
+    Clear {
+        back_up: bool,
+    },
+    /// Must go, but holds the user's edits.
+    Blocked(Vec<Difference>),
+}
+
+impl<'a> Survey<'a> {
+    pub fn take(
+        session: &Session,
+        lock: &'a Lock,
+        record: Option<&Installed>,
+        options: InstallOptions,
+    ) -> Result<Self> {
+        let (layout, env) = (&session.project.layout, &session.env.name);
+        let record_is_believed = record.is_some_and(|record| inspect::is_believed(record, layout));
+        let mut survey = Self { record_is_believed, ..Self::default() };
+        let folder_exists = layout.env(env).exists();
+        let recorded = record.map_or(&[][..], |record| &record.skills);
+
+        let judge = |skill: &InstalledSkill| -> Result<Verdict> {
+            let folder = layout.skill(env, &skill.locked.name);
+            let stays = lock.skill(&skill.locked.name).is_some_and(|locked| {
+                let keeps_mode =
+                    locked.source.registry().is_none() || options.link_mode.is_none_or(|it| it == skill.link_mode);
+                keeps_mode && inspect::records(skill, locked)
+            });
+            if stays && record_is_believed && !options.force && inspect::looks_intact(&folder, skill) {
+                return Ok(Verdict::Keep);
+            }
+            let differences = inspect::compare(&folder, layout, skill, record.map(|record| record.checked))?;
+            let edited = differences.iter().any(Difference::is_edit);
+            Ok(match (stays, edited) {
+                (true, _) if differences.is_empty() => Verdict::Keep,
+                (true, true) if !options.force => Verdict::KeepEdited(differences),
+                (false, true) if !options.force => Verdict::Blocked(differences),
+                _ => Verdict::Clear { back_up: differences.iter().any(Difference::holds_data) },
+            })
+        };
+        let verdicts: Result<Vec<_>> = match recorded.len() {
+            _ if !folder_exists => Ok(recorded.iter().map(|_| Verdict::Clear { back_up: false }).collect()),
+            ..WORTH_THREADS => recorded.iter().map(judge).collect(),
+            _ => recorded.par_iter().map(judge).collect(),
+        };
+
+        let (mut kept, mut faults) = (BTreeSet::new(), Vec::new());
+        for (skill, verdict) in recorded.iter().zip(verdicts?) {
+            let name = &skill.locked.name;
+            let edits = |what: &str, differences: &[Difference]| {
+                error!(Invalid, "`{name}` {what}")
+                    .with_details(differences.iter().map(|it| it.report(env, name)))
+                    .hint("run the command again with `--force` to move your edits to a backup")
+            };
+            match verdict {
+                Verdict::Keep => drop(kept.insert(name)),
+                Verdict::KeepEdited(differences) => {
+                    kept.insert(name);
+                    survey.keeps_edits = true;
+                    let report = edits("has edits, so it is not what the lock says", &differences);
+                    if options.exact { faults.push(report) } else { session.observer.warn(report) }
+                }
+                Verdict::Blocked(differences) => faults.push(edits("has edits that this would lose", &differences)),
+                Verdict::Clear { back_up } => {
+                    survey.back_up.extend(back_up.then(|| name.clone()));
+                    let respelt = |locked: &LockedSkill| locked.name.as_str() != name.as_str();
+                    survey.unwanted.extend(lock.skill(name).is_none_or(respelt).then(|| name.clone()));
+                }
+            }
+        }
+        Error::gather(faults, |count| format!("{count} skills have edits"))?;
+
+        for locked in lock.skills.iter().filter(|locked| !kept.contains(&locked.name)) {
+            let recorded = record.and_then(|record| record.skill(&locked.name));
+            let is_ours = recorded.is_some_and(|skill| skill.locked.name.as_str() == locked.name.as_str());
+            if folder_exists
+                && !is_ours
+                && disk::if_found(fs_err::symlink_metadata(layout.skill(env, &locked.name)))?.is_some()
+            {
+                survey.foreign.insert(locked.name.clone());
+            }
+            survey.missing.push(locked);
+        }
+        Ok(survey)
+    }
+}

@@ -1,0 +1,64 @@
+//! What an environment's lock holds, and whether each skill is ready to use.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use skillpkg_format::lock::LockedSkill;
+use skillpkg_format::log::Deprecation;
+use skillpkg_format::{Kind, Name, Result, Version};
+
+use crate::Session;
+
+#[derive(Serialize)]
+pub struct Listed {
+    pub name: Name,
+    pub version: Version,
+    pub path: PathBuf,
+    pub status: Status,
+    /// Absent until it is installed.
+    pub kind: Option<Kind>,
+    pub direct: bool,
+    pub yanked: bool,
+    pub deprecated: Option<Deprecation>,
+    #[serde(skip)]
+    pub locked: LockedSkill,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ready,
+    /// The lock names it, but its folder is absent or holds another release.
+    NotInstalled,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Session<'_> {
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        self.project.require_existing()?;
+        let record = self.installed();
+        let listed = |locked: LockedSkill| {
+            let path = self.project.layout.skill(&self.env.name, &locked.name);
+            let installed = record.as_ref().and_then(|record| record.skill(&locked.name));
+            let installed = installed.filter(|it| it.locked.is_same_release(&locked) && path.exists());
+            Listed {
+                name: locked.name.clone(),
+                version: locked.version.clone(),
+                path,
+                status: if installed.is_some() { Status::Ready } else { Status::NotInstalled },
+                kind: installed.map(|it| it.kind),
+                direct: locked.direct,
+                yanked: installed.is_some_and(|it| it.yanked.is_some()),
+                deprecated: installed.and_then(|it| it.deprecated.clone()),
+                locked,
+            }
+        };
+        Ok(self.lock()?.unwrap_or_default().skills.into_iter().map(listed).collect())
+    }
+}

@@ -1,0 +1,337 @@
+//! Planning: what the lock and `skillpkg.toml` should become. Nothing here writes to the project.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use skillpkg_format::lock::{Change, Lock, SkillSet};
+use skillpkg_format::{Error, Name, Range, Result, error};
+
+use crate::edit::Editor;
+use crate::registries::default_name;
+use crate::settings::{self, Want};
+use crate::solve::{Preferences, Root, Roots, unmet};
+use crate::{Project, Session};
+
+pub struct Plan {
+    pub before: Option<Lock>,
+    pub lock: Lock,
+    /// The new text of `skillpkg.toml`, if it changes.
+    pub(crate) settings: Option<String>,
+}
+
+impl Plan {
+    pub fn changes_lock(&self) -> bool {
+        self.before.as_ref() != Some(&self.lock)
+    }
+
+    pub fn changes(&self) -> Vec<Change> {
+        self.before.as_ref().unwrap_or(&Lock::default()).changes_to(&self.lock)
+    }
+}
+
+/// Which table of `skillpkg.toml` a command edits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Project,
+    Environment,
+}
+
+pub struct Addition {
+    pub name: Name,
+    /// Absent for a bare name: the range that the project has, else the newest version and its successors.
+    pub want: Option<Want>,
+}
+
+/// What an environment asks for: what travels on by promotion, and what stays.
+#[derive(Default)]
+pub(crate) struct Asked {
+    pub shared: Roots,
+    pub local: Roots,
+}
+
+impl Asked {
+    fn installed(&self) -> Roots {
+        self.shared.iter().chain(&self.local).map(|(name, root)| (name.clone(), root.clone())).collect()
+    }
+
+    fn unmet_by(&self, lock: &Lock) -> BTreeSet<Name> {
+        &unmet(&self.shared, &lock.travelling(), lock) | &unmet(&self.installed(), &lock.installed(), lock)
+    }
+}
+
+pub(crate) fn listing<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
+    const MOST_SHOWN: usize = 8;
+    let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    match names.len() {
+        ..=MOST_SHOWN => names.join(", "),
+        count => format!("{} and {} more", names[..MOST_SHOWN].join(", "), count - MOST_SHOWN),
+    }
+}
+
+impl Session<'_> {
+    /// Keeps the lock if it is current. With `locked`, one that is not is an error.
+    pub fn plan_sync(&mut self, locked: bool) -> Result<Plan> {
+        self.project.require_existing()?;
+        let before = if locked { Some(self.existing_lock()?) } else { self.lock()? };
+        let Some(lock) = &before else { return self.relock(None, &BTreeSet::new(), Preferences::default()) };
+        self.registries.hold_to(lock);
+        if self.env.from.is_some() {
+            self.note_if_behind(lock);
+        } else {
+            let stale = self.asked(Some(lock), &BTreeSet::new(), &BTreeSet::new())?.unmet_by(lock);
+            if !stale.is_empty() && locked {
+                return Err(error!(Invalid, "the lock does not match `{}` for {}", settings::FILE, listing(&stale))
+                    .at(self.project.layout.lock(&self.env.name))
+                    .hint(format!("run `skillpkg lock{}` and commit the lock", self.env.option())));
+            } else if !stale.is_empty() {
+                return self.relock(before, &BTreeSet::new(), Preferences::default());
+            }
+        }
+        Ok(Plan { lock: lock.clone(), before, settings: None })
+    }
+
+    /// Adds skills, and records `--registry`. With no skills it is [`Self::plan_sync`] after that.
+    pub fn plan_add(&mut self, additions: Vec<Addition>, scope: Scope) -> Result<Plan> {
+        let (original, env) = (self.project.text.clone(), self.env.name.clone());
+        let table = (scope == Scope::Environment).then_some(&env);
+        let mut editor = Editor::new(&self.project)?;
+        let named_registry = if additions.is_empty() {
+            self.project.require_existing()?;
+            None
+        } else {
+            self.registries.choice.take_named_flag(&self.project)?.filter(|name| *name != default_name())
+        };
+        if let Some(location) = self.registries.choice.flag_for_settings(self.project.root())? {
+            let has_default = self.project.settings.registries.contains_key(&default_name());
+            let is_the_envs = self.env.settings.registry.is_some() || (scope == Scope::Environment && has_default);
+            if !location.parse().is_ok_and(|name: Name| self.project.settings.registries.contains_key(&name)) {
+                editor.set_registry(is_the_envs.then_some(&env), &location);
+            }
+        }
+
+        let mut open_ranges = Vec::new();
+        for Addition { name, want } in &additions {
+            let own = table.and_then(|_| self.env.settings.skills.get(name));
+            let current = own.or(self.project.settings.skills.get(name));
+            let current_registry =
+                if let Some(Want::Registry { registry, .. }) = current { registry.clone() } else { None };
+            let registry = named_registry.clone().or(current_registry);
+            let want = match want.as_ref().or(current) {
+                Some(Want::Registry { range, .. }) => Want::Registry { range: range.clone(), registry },
+                Some(other) => other.clone(),
+                None => {
+                    open_ranges.push((name, registry.clone()));
+                    Want::Registry { range: Range::any(), registry }
+                }
+            };
+            editor.set_skill(table, name, &want);
+        }
+        self.adopt(&editor)?;
+        let named = additions.iter().map(|addition| addition.name.clone()).collect();
+        let plan = match additions.len() {
+            0 => self.plan_sync(false)?,
+            _ => self.relock(self.lock()?, &named, Preferences::default())?,
+        };
+        let chosen = if scope == Scope::Environment { plan.lock.installed() } else { plan.lock.travelling() };
+        for (name, registry) in open_ranges {
+            if let Some(skill) = chosen.get(name) {
+                editor.set_skill(table, name, &Want::Registry { range: Range::caret(&skill.version), registry });
+            }
+        }
+        self.with_settings(plan, original, &editor)
+    }
+
+    /// Removes skills from `skillpkg.toml`, or just from the lock of an environment that follows its lock.
+    pub fn plan_remove(&mut self, names: &[Name], scope: Scope) -> Result<Plan> {
+        self.project.require_existing()?;
+        let (original, before) = (self.project.text.clone(), self.lock()?);
+        let mut editor = Editor::new(&self.project)?;
+        let mut dropped = BTreeSet::new();
+        for name in names {
+            let (own, shared) =
+                (self.env.settings.skills.contains_key(name), self.project.settings.skills.contains_key(name));
+            let locked = before.as_ref().and_then(|lock| lock.skill(name));
+            if !own && !shared && !locked.is_some_and(|skill| skill.direct) {
+                return Err(self.not_asked_for(name, before.as_ref()));
+            }
+            if own {
+                editor.remove_skill(Some(&self.env.name), name);
+            }
+            if shared && (scope == Scope::Project || (!own && self.env.from.is_none())) {
+                editor.remove_skill(None, name);
+            } else if !own {
+                dropped.insert(name.clone());
+            }
+        }
+        self.adopt(&editor)?;
+        let mut asked = self.asked(before.as_ref(), &names.iter().cloned().collect(), &BTreeSet::new())?;
+        asked.shared.retain(|name, _| !dropped.contains(name));
+        let plan = self.settle(before, &asked, Preferences::default())?;
+        self.with_settings(plan, original, &editor)
+    }
+
+    /// Moves the named skills, or all, to the newest versions that their ranges allow.
+    pub fn plan_update(&mut self, names: &[Name]) -> Result<Plan> {
+        self.project.require_existing()?;
+        self.needs_fresh_logs = true;
+        let before = self.lock()?;
+        let locked = before.iter().flat_map(|lock| lock.skills.iter().chain(&lock.onward)).map(|skill| &skill.name);
+        let known: BTreeSet<_> =
+            locked.chain(self.project.settings.skills.keys()).chain(self.env.settings.skills.keys()).collect();
+        if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
+            return Err(self.not_asked_for(unknown, before.as_ref()));
+        }
+        if let (Some(from), Some(_), []) = (&self.env.from, &before, names) {
+            let env = &self.env.name;
+            return Err(error!(Invalid, "`{env}` takes its versions from `{from}`").hint(format!(
+                "run `skillpkg promote {env}`, or name the skills: `skillpkg update NAME --env {env}`"
+            )));
+        }
+        let updating: BTreeSet<_> =
+            if names.is_empty() { known.into_iter().cloned().collect() } else { names.iter().cloned().collect() };
+        self.relock(before, &updating.clone(), Preferences { updating, ..Preferences::default() })
+    }
+
+    fn not_asked_for(&self, name: &Name, lock: Option<&Lock>) -> Error {
+        let skills = lock.map_or(&[][..], |lock| &lock.skills);
+        let dependents: Vec<_> =
+            skills.iter().filter(|it| it.dependencies.contains_key(name)).map(|it| &it.name).collect();
+        if !dependents.is_empty() {
+            return error!(Invalid, "`{name}` is here only as a dependency of {}", listing(dependents))
+                .hint("remove what needs it; `skillpkg tree` shows the chain");
+        }
+        error!(NotFound, "`{}` has no skill named `{name}`", self.env.name)
+            .hint(format!("`skillpkg list{}` shows what it has", self.env.option()))
+            .suggest(name.as_str(), skills.iter().map(|skill| &skill.name).chain(self.project.settings.skills.keys()))
+    }
+
+    /// Plans from the edited settings from now on.
+    fn adopt(&mut self, editor: &Editor) -> Result<()> {
+        self.project = Project::from_text(self.project.layout.clone(), Some(editor.text()))?;
+        self.env = self.project.environment(Some(&self.env.name))?;
+        Ok(())
+    }
+
+    fn with_settings(&mut self, plan: Plan, original: Option<String>, editor: &Editor) -> Result<Plan> {
+        self.adopt(editor)?;
+        let text = editor.text();
+        Ok(Plan { settings: (original.as_ref() != Some(&text)).then_some(text), ..plan })
+    }
+
+    fn note_if_behind(&self, lock: &Lock) {
+        let (env, travelling, installed) = (&self.env.name, lock.travelling(), lock.installed());
+        let differs =
+            |name: &Name, want: &Want, skills: &SkillSet| skills.get(name).is_none_or(|it| !want.describes(it));
+        let (shared, own) = (&self.project.settings.skills, &self.env.settings.skills);
+        let changed = shared.iter().filter(|(name, want)| !own.contains_key(name) && differs(name, want, &travelling));
+        let removed =
+            travelling.values().filter(|it| it.direct && !shared.contains_key(&it.name) && !own.contains_key(&it.name));
+        let ahead: BTreeSet<_> = changed.map(|(name, _)| name).chain(removed.map(|skill| &skill.name)).collect();
+        if !ahead.is_empty() {
+            let names = listing(ahead);
+            self.observer.note(&format!("`{env}` follows its lock, and `[skills]` has moved ahead for {names}: `skillpkg promote {env}` moves it on"));
+        }
+        for (name, _) in own.iter().filter(|(name, want)| differs(name, want, &installed)) {
+            self.observer.note(&format!("`{env}` follows its lock, and `[env.{env}.skills]` has moved ahead: run `skillpkg update {name} --env {env}`"));
+        }
+    }
+
+    pub(crate) fn root(&self, name: &Name, want: &Want, _known: Option<&Lock>) -> Result<Root> {
+        Ok(match want {
+            Want::Registry { range, registry } => {
+                Root::Registry { registry: registry.clone().unwrap_or_else(default_name), range: range.clone() }
+            }
+            Want::Path { path } => Root::Fixed(self.pin_path(name, path)?),
+        })
+    }
+
+    /// What the environment asks for. One that follows its lock listens to the settings only for the `named` skills.
+    fn asked(&self, before: Option<&Lock>, named: &BTreeSet<Name>, updating: &BTreeSet<Name>) -> Result<Asked> {
+        let followed = before.filter(|_| self.env.from.is_some());
+        let upstream =
+            if before.is_none() { self.project.upstream_lock(&self.env.name)?.map(|(_, lock)| lock) } else { None };
+        let mut asked = Asked::default();
+        let travelling = followed.or(upstream.as_ref()).map(Lock::travelling).unwrap_or_default();
+        if let Some(lock) = followed {
+            let exactly = |skills: &SkillSet| -> Roots {
+                let direct = skills.values().filter(|skill| skill.direct && !named.contains(&skill.name));
+                direct.map(|skill| (skill.name.clone(), Root::exactly(skill, lock))).collect()
+            };
+            asked = Asked { shared: exactly(&travelling), local: exactly(&lock.installed()) };
+            asked.local.retain(|name, _| lock.skill(name).is_some_and(|skill| skill.local));
+        }
+        let heard = |(name, _): &(&Name, &Want)| followed.is_none() || named.contains(name);
+        let root =
+            |name, want| self.root(name, want, before.or(upstream.as_ref()).filter(|_| !updating.contains(name)));
+        for (name, want) in self.project.settings.skills.iter().filter(heard) {
+            asked.shared.insert(name.clone(), root(name, want)?);
+        }
+        for (name, want) in self.env.settings.skills.iter().filter(heard) {
+            // Past dev, another version of a shared skill is what this environment tries, so it is what travels.
+            let is_shared = asked.shared.contains_key(name) || travelling.contains_key(name);
+            let travels = self.env.from.is_some() && is_shared && !matches!(want, Want::Path { .. });
+            (if travels { &mut asked.shared } else { &mut asked.local }).insert(name.clone(), root(name, want)?);
+        }
+        Ok(asked)
+    }
+
+    fn relock(&mut self, before: Option<Lock>, named: &BTreeSet<Name>, mut preferences: Preferences) -> Result<Plan> {
+        let asked = self.asked(before.as_ref(), named, &preferences.updating)?;
+        if before.is_none()
+            && let Some((_, upstream)) = self.project.upstream_lock(&self.env.name)?
+        {
+            preferences.prefer(&upstream.travelling());
+        }
+        self.settle(before, &asked, preferences)
+    }
+
+    /// Resolves `asked`, keeping the versions of `before` unless `preferences` name others.
+    pub(crate) fn settle(&mut self, before: Option<Lock>, asked: &Asked, preferences: Preferences) -> Result<Plan> {
+        let old = before.clone().unwrap_or_default();
+        let kept: Vec<_> =
+            old.skills.iter().chain(&old.onward).filter(|it| !preferences.updating.contains(&it.name)).collect();
+        let choice = &self.registries.choice;
+        // Only an update of everything, towards the project's own setting, may leave the locked registry.
+        if !kept.is_empty() || choice.flag.is_some() || choice.variable.is_some() {
+            self.registries.hold_to(&old);
+        }
+        self.fetch_logs(asked.shared.iter().chain(&asked.local))?;
+
+        let mut used = BTreeMap::new();
+        let mut shared = Preferences { versions: BTreeMap::new(), updating: preferences.updating.clone() };
+        shared.prefer(&old.travelling());
+        shared.versions.extend(preferences.versions);
+        let travelling = self.solve(&asked.shared, &shared, &mut used)?;
+        let installed = if asked.local.is_empty() {
+            travelling.clone()
+        } else {
+            let mut local = Preferences { versions: BTreeMap::new(), updating: shared.updating };
+            local.prefer(&old.installed());
+            // Where it can, the environment runs the very versions that it promotes.
+            let mut same = travelling.clone();
+            same.retain(|name, _| !asked.local.contains_key(name));
+            local.updating.retain(|name| !same.contains_key(name));
+            local.prefer(&same);
+            self.solve(&asked.installed(), &local, &mut used)?
+        };
+        let mut lock = Lock::new(&installed, &travelling, used.into_values().collect());
+
+        // A release that has vanished or changed under the lock must not be papered over by choosing another.
+        for skill in kept.into_iter().filter(|it| installed.contains_key(&it.name) || travelling.contains_key(&it.name))
+        {
+            let now = installed.get(&skill.name).into_iter().chain(travelling.get(&skill.name));
+            let same_registry =
+                |id| lock.registry(id).zip(old.registry(id)).is_some_and(|(new, old)| new.name == old.name);
+            if now
+                .filter_map(|it| it.source.registry())
+                .any(|id| Some(id) == skill.source.registry() && same_registry(id))
+            {
+                self.registries.confirm(&old, skill)?;
+            }
+        }
+        let ids = |lock: &Lock| lock.registries.iter().map(|it| (it.name.clone(), it.id)).collect::<Vec<_>>();
+        if ids(&lock) == ids(&old) && (&lock.skills, &lock.onward) == (&old.skills, &old.onward) {
+            lock = old;
+        }
+        Ok(Plan { before, lock, settings: None })
+    }
+}

@@ -1,0 +1,63 @@
+//! One command's turn in one environment of a project.
+
+use std::fs::TryLockError;
+use std::path::Path;
+
+use skillpkg_format::installed::{Installed, Layout};
+use skillpkg_format::lock::Lock;
+use skillpkg_format::{Name, Observer, Result, error};
+use skillpkg_registry::client::Client;
+
+use crate::registries::Registries;
+use crate::{Environment, Project, RegistryChoice, install};
+
+pub struct Session<'a> {
+    pub project: Project,
+    pub env: Environment,
+    pub observer: &'a dyn Observer,
+    pub(crate) registries: Registries,
+    /// The command asks what is newest, so the cache cannot stand in for a registry that is down.
+    pub(crate) needs_fresh_logs: bool,
+    /// The project's folder, locked: the system frees it however the process ends, and it leaves no file.
+    _turn: fs_err::File,
+}
+
+impl<'a> Session<'a> {
+    /// Waits for the project's other commands, and finishes what an interrupted one left.
+    pub fn open(root: &Path, env: Option<&Name>, choice: RegistryChoice, observer: &'a dyn Observer) -> Result<Self> {
+        if !root.is_dir() {
+            return Err(error!(NotFound, "there is no folder `{}`", root.display()).hint("make it, or fix `--project`"));
+        }
+        let turn = fs_err::File::open(root)?;
+        if let Err(TryLockError::WouldBlock) = turn.file().try_lock() {
+            observer.note("waiting for another skillpkg command in this project");
+            turn.file().lock()?;
+        }
+        install::recover(&Layout { project: root.to_owned() }, observer)?;
+        let project = Project::read(root)?;
+        let env = project.environment(env)?;
+        Ok(Self { project, env, observer, registries: Registries::new(choice), needs_fresh_logs: false, _turn: turn })
+    }
+
+    pub fn lock(&self) -> Result<Option<Lock>> {
+        self.project.lock(&self.env.name)
+    }
+
+    /// The lock, which must exist.
+    pub fn existing_lock(&self) -> Result<Lock> {
+        self.project.require_existing()?;
+        self.lock()?.ok_or_else(|| {
+            error!(NotFound, "`{}` has no lock", self.env.name)
+                .hint(format!("run `skillpkg install{}`", self.env.option()))
+        })
+    }
+
+    /// What is installed. An unreadable record counts as none: installing adopts the folders that match.
+    pub fn installed(&self) -> Option<Installed> {
+        Installed::read(&self.project.layout.state(&self.env.name)).ok().flatten()
+    }
+
+    pub(crate) fn client(&mut self, registry: &Name) -> Result<&mut Client> {
+        self.registries.open(registry, &self.project, &self.env)
+    }
+}
