@@ -1,1 +1,50 @@
-fn main() {}
+//! `skillpkg`: parses the command line, calls a library and prints the outcome.
+
+mod commands;
+mod context;
+mod table;
+mod ui;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::builder::styling::{AnsiColor, Styles};
+
+use crate::context::Context;
+use crate::ui::Ui;
+
+const STYLES: Styles = Styles::styled()
+    .header(AnsiColor::Green.on_default().bold())
+    .usage(AnsiColor::Green.on_default().bold())
+    .literal(AnsiColor::Cyan.on_default().bold())
+    .placeholder(AnsiColor::Cyan.on_default());
+
+/// The package manager for AI-agent skills
+#[derive(Parser)]
+#[command(name = "skillpkg", version, styles = STYLES, max_term_width = 100)]
+#[command(after_help = "Example:\n  skillpkg install contract_field_extractor@^2")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+
+    /// The project's folder [default: the nearest one upwards with a skillpkg.toml, else this one]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    project: Option<PathBuf>,
+
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let ui = Ui::new(cli.json);
+    match cli.command.run(&Context::new(&ui, cli.project)) {
+        Ok(()) => ui.finish(),
+        Err(error) => {
+            ui.error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,1 +1,19 @@
+//! End-to-end tests: the real programs, real git and real sockets. Run them with `cargo test --workspace`, which
+//! builds the programs first.
 
+mod folders;
+mod generated;
+mod install;
+mod publish;
+mod server;
+mod skill_folders;
+mod support;
+mod trust;
+
+#[test]
+fn every_file_here_is_a_module() {
+    for entry in fs_err::read_dir(support::repository().join("tests/e2e")).unwrap() {
+        let module = entry.unwrap().path().file_stem().unwrap().to_string_lossy().into_owned();
+        assert!(module == "main" || include_str!("main.rs").contains(&format!("mod {module};")), "{module} is not run");
+    }
+}

@@ -12,6 +12,8 @@ mod entry;
 mod line;
 mod registry;
 mod skill;
+#[cfg(test)]
+mod tests;
 
 pub use entry::*;
 pub use line::{FORMAT, Line, MAX_LINE_BYTES, lines};

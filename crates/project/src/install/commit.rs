@@ -262,7 +262,7 @@ pub fn exchange(staged: &Path, target: &Path, aside: &Path) -> Result<()> {
         Ok(()) => return Ok(()),
         Err(Errno::NOENT) => {}
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP | Errno::XDEV) => {
-            drop(disk::if_found(fs_err::rename(target, aside))?)
+            disk::if_found(fs_err::rename(target, aside))?;
         }
         Err(fault) => return Err(error!(Io, "cannot replace this folder: {fault}").at(target)),
     }

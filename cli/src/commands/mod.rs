@@ -1,0 +1,59 @@
+//! One file for each command: its options, its help, and a `run` that calls a library and prints.
+
+mod cache;
+mod changing;
+mod completions;
+mod info;
+mod init;
+mod install;
+mod key;
+mod list;
+mod lock;
+mod pack;
+mod publish;
+mod registry;
+mod remove;
+mod tree;
+mod update;
+mod verify;
+mod yank;
+
+use skillpkg_format::Result;
+
+use crate::context::Context;
+
+macro_rules! commands {
+    ($($variant:ident in $module:ident,)+) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($variant($module::Args),)+
+        }
+
+        impl Command {
+            pub fn run(self, context: &Context) -> Result<()> {
+                match self {
+                    $(Self::$variant(args) => $module::run(args, context),)+
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Init in init,
+    Install in install,
+    Lock in lock,
+    Update in update,
+    Remove in remove,
+    List in list,
+    Tree in tree,
+    Verify in verify,
+    Info in info,
+    Pack in pack,
+    Publish in publish,
+    Yank in yank,
+    Registry in registry,
+    Key in key,
+    Cache in cache,
+    Completions in completions,
+}

@@ -1,0 +1,46 @@
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use skillpkg_format::lock::{Lock, LockedSkill};
+use skillpkg_format::{Name, Result};
+
+use super::changing::EnvOption;
+use crate::context::Context;
+use crate::ui::{DIM, Text};
+
+/// Show which skill needs which
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  skillpkg tree --env staging")]
+pub struct Args {
+    #[command(flatten)]
+    env: EnvOption,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let session = args.env.open(context)?;
+    let lock = session.existing_lock()?;
+    let node = |it: &LockedSkill| json!({ "name": it.name, "version": it.version, "direct": it.direct, "dependencies": it.dependencies });
+    let skills: Vec<_> = lock.skills.iter().map(node).collect();
+    context.ui.result(&json!({ "env": session.env.name, "skills": skills }), || {
+        let mut shown = BTreeSet::new();
+        for root in lock.skills.iter().filter(|skill| skill.direct) {
+            context.ui.out(branch(&lock, root, "", &mut shown));
+        }
+    });
+    Ok(())
+}
+
+/// `skill` and, the first time that it appears, all below it.
+fn branch<'a>(lock: &'a Lock, skill: &'a LockedSkill, indent: &str, shown: &mut BTreeSet<&'a Name>) -> Text {
+    let mut text = Text::from(format!("{} {skill}", skill.name));
+    let children: Vec<_> = skill.dependencies.keys().filter_map(|name| lock.skill(name)).collect();
+    if !shown.insert(&skill.name) && !children.is_empty() {
+        return text.styled(DIM, " (shown above)");
+    }
+    for (index, child) in children.iter().enumerate() {
+        let (fork, stem) = if index + 1 == children.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
+        let below = branch(lock, child, &format!("{indent}{stem}"), shown);
+        text = text.plain("\n").styled(DIM, format!("{indent}{fork}")).then(below);
+    }
+    text
+}

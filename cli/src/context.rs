@@ -1,0 +1,104 @@
+//! What the environment and the global options say. No other module reads a variable.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use etcetera::BaseStrategy;
+use skillpkg_format::{Name, Result, error};
+use skillpkg_project::{Project, RegistryChoice, Session};
+use skillpkg_registry::Home;
+use skillpkg_registry::client::{Access, Client, Identity, KeySource};
+
+use crate::ui::Ui;
+
+/// The option of every command that uses a registry.
+#[derive(clap::Args, Default)]
+pub struct RegistryOption {
+    /// The registry: a path, a URL or a name from [registries] [default: SKILL_REPO_URL, else the project's, else
+    /// yours, else the embedded one]
+    #[arg(long, value_name = "LOCATION")]
+    pub registry: Option<String>,
+}
+
+pub struct Context<'a> {
+    pub ui: &'a Ui,
+    pub began: Instant,
+    project: Option<PathBuf>,
+}
+
+/// The value of a variable that is set and not blank.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+impl<'a> Context<'a> {
+    pub fn new(ui: &'a Ui, project: Option<PathBuf>) -> Self {
+        Self { ui, began: Instant::now(), project }
+    }
+
+    pub fn home(&self) -> Result<Home> {
+        if let Some(root) = variable("SKILLPKG_HOME") {
+            return Ok(Home::under(&std::path::absolute(root)?));
+        }
+        let base = etcetera::choose_base_strategy()
+            .map_err(|_| error!(NotFound, "you have no home folder").hint("set `SKILLPKG_HOME` to a folder"))?;
+        let [config, data, cache] =
+            [base.config_dir(), base.data_dir(), base.cache_dir()].map(|it| it.join("skillpkg"));
+        Ok(Home { config, data, cache })
+    }
+
+    pub fn access(&self, offline: bool) -> Result<Access> {
+        let key = match variable("SKILLPKG_KEY") {
+            // Anything but one short line is key text, which must never be echoed as a file name.
+            Some(text) if text.contains("PRIVATE KEY") || text.trim().contains('\n') || text.len() > 255 => {
+                KeySource::Text(text)
+            }
+            Some(path) => KeySource::File(path.trim().into()),
+            None => KeySource::Home,
+        };
+        let name = variable("USER").and_then(|user| user.parse().ok()).map_or_else(|| "admin".parse(), Ok)?;
+        Ok(Access { home: self.home()?, offline, identity: Identity { name, key } })
+    }
+
+    /// `--project`, else the nearest folder upwards with a `skillpkg.toml`, else the working folder.
+    pub fn project_root(&self) -> Result<PathBuf> {
+        match &self.project {
+            Some(folder) => Ok(std::path::absolute(folder)?),
+            None => Ok(Project::find_root(&std::env::current_dir()?)),
+        }
+    }
+
+    /// `--project`, else the working folder.
+    pub fn named_folder(&self) -> &Path {
+        self.project.as_deref().unwrap_or(Path::new("."))
+    }
+
+    /// The environment that `SKILLPKG_ENV` names.
+    pub fn ambient_env(&self) -> Result<Option<Name>> {
+        variable("SKILLPKG_ENV")
+            .map(|name| name.trim().parse::<Name>().map_err(|it| it.context("`SKILLPKG_ENV`")))
+            .transpose()
+    }
+
+    pub fn registry_choice(&self, option: &RegistryOption, offline: bool) -> Result<RegistryChoice> {
+        Ok(RegistryChoice {
+            flag: option.registry.clone(),
+            variable: variable("SKILL_REPO_URL"),
+            working_folder: std::env::current_dir()?,
+            access: self.access(offline)?,
+        })
+    }
+
+    /// This command's turn in `env`, else in the environment that `SKILLPKG_ENV` names, else in dev.
+    pub fn session(&self, env: Option<&Name>, option: &RegistryOption, offline: bool) -> Result<Session<'a>> {
+        let env = env.cloned().map_or_else(|| self.ambient_env(), |env| Ok(Some(env)))?;
+        Session::open(&self.project_root()?, env.as_ref(), self.registry_choice(option, offline)?, self.ui)
+    }
+
+    /// A client of the default registry, for commands that change no project.
+    pub fn client(&self, option: &RegistryOption, offline: bool) -> Result<Client> {
+        let project = Project::read(&self.project_root()?)?;
+        self.registry_choice(option, offline)?
+            .default_client(&project, &project.environment(self.ambient_env()?.as_ref())?)
+    }
+}

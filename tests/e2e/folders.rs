@@ -1,0 +1,162 @@
+//! The installed folders: the user's edits, damage, link modes and interrupted commands.
+
+use std::os::unix::fs::MetadataExt;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use crate::support::{Skill, World, files_in};
+
+const TEXT: &str = ".skillpkg/dev/notes/SKILL.md";
+
+/// `notes@1.0.0` is installed, and 1.1.0 is published.
+fn with_notes(link_mode: &str) -> World {
+    let world = World::with_registry();
+    world.publish([Skill::new("notes@1.0.0").file("lib/util.py", "pass\n")]).ok();
+    world.run(["install", "notes", "--link-mode", link_mode]).ok();
+    world.publish([Skill::new("notes@1.1.0")]).ok();
+    world
+}
+
+fn backed_up(world: &World, content: &str) -> bool {
+    files_in(&world.project.join(".skillpkg/.backup")).values().any(|bytes| bytes == content.as_bytes())
+}
+
+#[test]
+fn an_edit_stops_what_would_lose_it_and_force_backs_it_up() {
+    for file in [TEXT, ".skillpkg/dev/notes/lib/mine.txt"] {
+        let world = with_notes("copy");
+        let same_size = world.read(TEXT).replace("Steps", "Spots");
+        world.write(file, &same_size);
+        world.run(["install"]).ok();
+        world.refused(["verify"]).says(file);
+        world.refused(["update"]).says(file).says("--force");
+        world.refused(["remove", "notes"]).says(file);
+        world.run(["update", "--force"]).ok().says(".skillpkg/.backup/");
+        assert!(backed_up(&world, &same_size));
+        world.run(["verify"]).ok();
+    }
+}
+
+#[test]
+fn litter_is_no_edit() {
+    let world = with_notes("copy");
+    world.write(".skillpkg/dev/notes/lib/__pycache__/util.pyc", "x");
+    world.write(".skillpkg/dev/notes/.DS_Store", "x");
+    world.run(["verify"]).ok();
+    world.run(["update"]).ok();
+}
+
+#[test]
+fn missing_and_emptied_files_are_repaired() {
+    let world = with_notes("copy");
+    let whole = files_in(&world.project.join(".skillpkg/dev"));
+    let damages: [&dyn Fn(); 4] = [
+        &|| world.write(TEXT, ""),
+        &|| fs_err::remove_file(world.project.join(TEXT)).unwrap(),
+        &|| fs_err::remove_dir_all(world.project.join(".skillpkg/dev/notes")).unwrap(),
+        &|| world.write(".skillpkg/.state/dev.json", "{\"form"),
+    ];
+    for damage in damages {
+        damage();
+        world.refused(["verify"]);
+        world.run(["install", "--locked"]).ok();
+        assert_eq!(files_in(&world.project.join(".skillpkg/dev")), whole);
+    }
+}
+
+#[test]
+fn a_file_torn_by_a_power_cut_is_repaired_after_the_restart() {
+    let world = with_notes("copy");
+    let whole = world.read(TEXT);
+    world.write(TEXT, vec![0; whole.len()]);
+    // An install that is older than this machine's start.
+    let file = fs_err::File::open(world.project.join(TEXT)).unwrap();
+    file.file().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(900_000_000)).unwrap();
+    let mut record: serde_json::Value = serde_json::from_str(&world.read(".skillpkg/.state/dev.json")).unwrap();
+    record["checked"] = "2000-01-01T00:00:00Z".into();
+    world.write(".skillpkg/.state/dev.json", record.to_string());
+    world.run(["install"]).ok();
+    assert_eq!(world.read(TEXT), whole);
+}
+
+#[test]
+fn the_record_of_a_copied_project_is_not_believed() {
+    let world = with_notes("copy");
+    world.write(TEXT, world.read(TEXT).replace("Steps", "Spots"));
+    assert!(world.command("cp").args(["-R", ".", "../copy"]).status().unwrap().success());
+    for _ in 0..2 {
+        world.project("copy").refused(["install", "--locked"]).says("has edits");
+        world.project("copy").run(["install"]).ok().says("has edits");
+    }
+}
+
+#[test]
+fn a_folder_that_skillpkg_did_not_install_is_adopted_or_left_alone() {
+    let world = World::with_registry();
+    world.publish([Skill::new("notes@1.0.0")]).ok();
+    world.write(".skillpkg/dev/mine/file", "mine");
+    world.write(TEXT, "mine");
+    world.refused(["install", "notes", "--force"]).says("did not install this folder");
+    Skill::new("notes@1.0.0").write_to(&world.project.join(".skillpkg/dev/notes"));
+    world.run(["install", "notes"]).ok();
+    world.run(["remove", "notes"]).ok();
+    assert_eq!(files_in(&world.project.join(".skillpkg/dev")).into_keys().collect::<Vec<_>>(), ["mine/file"]);
+}
+
+#[test]
+fn link_modes_share_files_and_an_edit_reaches_no_later_install() {
+    for mode in ["hardlink", "symlink"] {
+        let world = with_notes(mode);
+        let inode = |world: &World| fs_err::metadata(world.project.join(TEXT)).unwrap().ino();
+        let install = |name| {
+            let other = world.project(name);
+            other.run(["install", "notes@1.0.0", "--link-mode", mode]).ok();
+            other.run(["verify"]).ok();
+            other
+        };
+        assert_eq!(inode(&install("second")), inode(&world));
+
+        let edit = world.read(TEXT).replace("Steps", "Spots");
+        assert!(world.command("chmod").args(["u+w", TEXT]).status().unwrap().success());
+        world.write(TEXT, &edit);
+        world.refused(["update"]).says("modified");
+        world.run(["update", "--force"]).ok();
+        assert!(backed_up(&world, &edit));
+        assert_ne!(install("third").read(TEXT), edit);
+
+        world.run(["cache", "clean"]).ok();
+        world.project("third").run(["install"]).ok();
+        world.project("third").run(["verify"]).ok();
+    }
+}
+
+#[test]
+fn after_a_kill_each_folder_is_whole_and_the_next_command_converges() {
+    let world = World::with_registry();
+    let skill =
+        |index: usize, major: usize| Skill::new(&format!("part{index}@{major}.0.0")).file("major", major.to_string());
+    let top = |major| {
+        (0..30).fold(Skill::new(&format!("top@{major}.0.0")), |top, it| top.needs(&format!("part{it}@^{major}")))
+    };
+    world
+        .publish([1, 2].into_iter().flat_map(|major| (0..30).map(move |it| skill(it, major)).chain([top(major)])))
+        .ok();
+    world.run(["install", "top@2"]).ok();
+    let began = Instant::now();
+    world.run(["install", "top@1"]).ok();
+    let whole_run = began.elapsed();
+
+    for round in 0..30 {
+        let spec = if world.read("skillpkg.toml").contains("\"1\"") { "top@2" } else { "top@1" };
+        let mut child = world.skillpkg(["install", spec]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(whole_run * (round + 10) / 36);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        for index in 0..30 {
+            let read = |file| world.read(&format!(".skillpkg/dev/part{index}/{file}"));
+            assert!(read("SKILL.md").contains(&format!("Steps of {}.0.0", read("major"))));
+        }
+        world.run(["verify"]).ok();
+        world.run(["install", "--locked"]).ok();
+    }
+}
