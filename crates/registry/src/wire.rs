@@ -36,6 +36,8 @@ pub const FETCH_PATH: &str = "api/v1/fetch";
 pub const SUBMIT_PATH: &str = "api/v1/submit";
 pub const NAMES_PATH: &str = "api/v1/names";
 
+/// A tiny frame costs its reader more memory than its length says.
+pub const MAX_FRAMES: usize = 500_000;
 pub const MAX_QUERY_BYTES: u64 = 32 << 20;
 pub const MAX_LOG_BYTES: u64 = 64 << 20;
 /// For all the logs of one reply.

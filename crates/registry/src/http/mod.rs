@@ -220,7 +220,8 @@ impl Remote for HttpRemote {
                     .hint("if you trust that URL, give it as the registry"))
             }
             // A site that answers 200 to everything has stored nothing.
-            Some(Answer::Unknown | Answer::Served(_)) => {
+            Some(answer @ (Answer::Unknown | Answer::Served(_))) => {
+                drop(answer);
                 self.get_logs(&LogQuery::default())?;
                 Err(error!(Denied, "the registry at `{}` is read-only: it is served as plain files", self.shown())
                     .hint("publish to the git repository that it is a checkout of, or to a `skillpkg-server`"))

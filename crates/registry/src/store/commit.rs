@@ -24,7 +24,7 @@ impl Store {
         if !large.is_empty() {
             objects::store_loose(self.path(), &large)?;
         }
-        while !review.has_landed() {
+        while !review.logs.is_empty() {
             let turn = self.take_turn()?;
             let tip = self.snapshot()?;
             if !review.holds_at(&tip)? {

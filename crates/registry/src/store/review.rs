@@ -20,6 +20,7 @@ use crate::wire::{Content, MAX_LOG_BYTES};
 /// The verdict that a submission's lines may be written, which [`Store::accept`] takes.
 #[derive(Default)]
 pub struct Review {
+    has_landed: bool,
     /// The files that the verdict rests on, as they were.
     read: Vec<(String, Option<Oid>)>,
     /// The logs that grow, by path, with their new content.
@@ -38,11 +39,8 @@ impl Store {
         if !submission.registry.is_empty() {
             additions.push((REGISTRY_LOG.to_owned(), &submission.registry));
         }
-        if additions.is_empty() && !submission.packages.is_empty() {
-            bail!(Invalid, "the submission holds tarballs, and no line that releases them");
-        }
         if all_landed(&snapshot, registry.id(), &additions)? {
-            return Ok(Review::default());
+            return Ok(Review { has_landed: !additions.is_empty(), ..Review::default() });
         }
 
         let mut review = Review::default();
@@ -72,7 +70,7 @@ impl Store {
 impl Review {
     /// Whether every line is in the registry already, as after a reply that was lost.
     pub fn has_landed(&self) -> bool {
-        self.logs.is_empty()
+        self.has_landed
     }
 
     /// Refuses a tarball that no line releases, or that has another size than its release says.

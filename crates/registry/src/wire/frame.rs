@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read};
 use bytes::Bytes;
 use skillpkg_format::{Digest, Error, Name, Result, error};
 
-use super::{Content, MAX_ERROR_BYTES};
+use super::{Content, MAX_ERROR_BYTES, MAX_FRAMES};
 
 const MAGIC: &[u8; 8] = b"skillpkg";
 const VERSION: u8 = 1;
@@ -119,6 +119,7 @@ pub struct Decoder<R> {
     unread: u64,
     /// The stream's length up to the end of the current frame.
     length: u64,
+    frames: usize,
 }
 
 impl<R: Read> Decoder<R> {
@@ -126,7 +127,7 @@ impl<R: Read> Decoder<R> {
         let mut opening = [0; MAGIC.len() + 1];
         read_exact(&mut stream, &mut opening)?;
         match opening.strip_prefix(MAGIC) {
-            Some([VERSION]) => Ok(Self { stream, unread: 0, length: opening.len() as u64 }),
+            Some([VERSION]) => Ok(Self { stream, unread: 0, length: opening.len() as u64, frames: 0 }),
             Some(_) => Err(error!(Invalid, "client and server speak different versions of the protocol")
                 .hint("upgrade the older of `skillpkg` and `skillpkg-server`")
                 .into()),
@@ -138,6 +139,10 @@ impl<R: Read> Decoder<R> {
     pub(super) fn header(&mut self) -> io::Result<Header> {
         if self.unread > 0 {
             io::copy(self, &mut io::sink())?;
+        }
+        self.frames += 1;
+        if self.frames > MAX_FRAMES {
+            return Err(error!(Invalid, "the stream has more than {MAX_FRAMES} frames").into());
         }
         let mut header = [0; HEADER_BYTES];
         read_exact(&mut self.stream, &mut header)?;

@@ -1,0 +1,86 @@
+//! The routes that read. Each looks at the branch anew, so it sees what any writer has finished.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::{Body, to_bytes};
+use axum::extract::{Path, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use serde_json::json;
+use skillpkg_format::log::{package_path, skill_log_path};
+use skillpkg_format::{Digest, ErrorKind, Name, Result, error};
+use skillpkg_registry::store::Snapshot;
+use skillpkg_registry::wire::{self, MAX_QUERY_BYTES, MEDIA_TYPE, Names};
+
+use crate::response::{Refusal, bad_request, blocking, body_of, for_client};
+use crate::routes::Server;
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+
+type Answer = Result<Response, Refusal>;
+
+async fn read<T: IntoResponse>(server: Server, work: impl FnOnce(Snapshot) -> Result<T> + Send + 'static) -> Answer {
+    // A registry that has vanished is the server's fault, and must not read as a missing skill.
+    let snapshot = move || server.store.snapshot().map_err(|error| error.with_kind(ErrorKind::Io));
+    Ok(blocking(move || Ok(work(snapshot()?)?.into_response())).await?)
+}
+
+pub async fn health(State(server): State<Server>) -> Answer {
+    read(server, |_| Ok(Json(json!({ "status": "ok" })))).await
+}
+
+pub async fn names(State(server): State<Server>) -> Answer {
+    read(server, |snapshot| Ok(([(CACHE_CONTROL, "no-cache")], Json(Names { names: snapshot.names()? })))).await
+}
+
+fn log(text: Bytes) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; charset=utf-8"), (CACHE_CONTROL, "no-cache")], text)
+}
+
+pub async fn registry_log(State(server): State<Server>) -> Answer {
+    read(server, |snapshot| snapshot.registry_log().map(log)).await
+}
+
+pub async fn skill_log(State(server): State<Server>, Path((shard, file)): Path<(String, String)>) -> Answer {
+    let name = file.strip_suffix(".log").and_then(|name| name.parse::<Name>().ok());
+    let name = name.filter(|name| skill_log_path(name) == format!("index/{shard}/{file}"));
+    read(server, move |snapshot| {
+        let text = name.map(|name| snapshot.skill_log(&name)).transpose()?.filter(|text| !text.is_empty());
+        text.map(log).ok_or_else(|| error!(NotFound, "no skill has its log at this path"))
+    })
+    .await
+}
+
+pub async fn package(State(server): State<Server>, Path((shard, file)): Path<(String, String)>) -> Answer {
+    let digest = Digest::from_hex(&file).filter(|digest| package_path(digest) == format!("packages/{shard}/{file}"));
+    read(server, move |snapshot| {
+        let content = digest.map(|digest| snapshot.package(&digest)).transpose()?.flatten();
+        let content = content.ok_or_else(|| error!(NotFound, "no tarball is at this path"))?;
+        let headers = [(CONTENT_TYPE, "application/gzip"), (CACHE_CONTROL, "public, max-age=31536000, immutable")];
+        Ok((headers, [(CONTENT_LENGTH, content.size())], body_of(content)?))
+    })
+    .await
+}
+
+/// Both batch calls: logs past the client's heads, then the tarballs that it names, all from one commit.
+pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
+    let request = tokio::time::timeout(QUERY_TIMEOUT, to_bytes(body, MAX_QUERY_BYTES as usize)).await;
+    let request = request.ok().and_then(Result::ok).ok_or_else(|| {
+        let (seconds, mebibytes) = (QUERY_TIMEOUT.as_secs(), MAX_QUERY_BYTES >> 20);
+        error!(Invalid, "a query must arrive whole within {seconds} s, and hold at most {mebibytes} MiB")
+    })?;
+    read(server, move |snapshot| {
+        let (query, mut digests) = wire::decode_query(&request[..]).map_err(bad_request)?;
+        let mut seen = HashSet::new();
+        digests.retain(|&digest| seen.insert(digest));
+        let update = snapshot.logs(&query)?;
+        let packages = digests.into_iter().filter_map(move |digest| {
+            Some(snapshot.package(&digest).map_err(for_client).transpose()?.map(|content| (digest, content)))
+        });
+        Ok(([(CONTENT_TYPE, MEDIA_TYPE)], body_of(wire::encode_reply(update, packages))?))
+    })
+    .await
+}

@@ -1,0 +1,81 @@
+//! Errors and long bodies as HTTP responses, and the way off the async threads.
+
+use std::io::{self, Read};
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::stream::{self, StreamExt};
+use skillpkg_format::{Error, ErrorKind, Result, error};
+
+/// How much of a body is read, and then written, at once.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Runs work that may touch the disk or wait for a lock.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|fault| error!(Io, "a request's work ended early: {fault}"))?
+}
+
+/// An error on its way to a client.
+pub struct Refusal(Error);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0.kind {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::Denied => StatusCode::FORBIDDEN,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Raced => StatusCode::CONFLICT,
+            ErrorKind::Untrusted => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Io => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::Unreachable => StatusCode::BAD_GATEWAY,
+        };
+        (status, Json(for_client(self.0))).into_response()
+    }
+}
+
+/// The server's own faults name its files, so they go to its log instead.
+pub fn for_client(error: Error) -> Error {
+    if error.kind != ErrorKind::Io {
+        return error;
+    }
+    tracing::error!(error = ?error.to_string(), "cannot use the registry");
+    error!(Io, "the server cannot read or write its registry").hint("ask whoever runs it to look at its log")
+}
+
+/// A request that stops short is the client's fault, not the server's.
+pub fn bad_request(fault: io::Error) -> Error {
+    match fault.kind() {
+        io::ErrorKind::UnexpectedEof => error!(Invalid, "the request was cut short"),
+        _ => fault.into(),
+    }
+}
+
+/// Call it inside [`blocking`]: it reads the first chunk at once, and most bodies have no second.
+///
+/// Later chunks are read only as the client takes them, so a slow client holds one chunk and no thread.
+pub fn body_of(mut reader: impl Read + Send + 'static) -> Result<Body> {
+    let first = chunk_of(&mut reader)?;
+    if first.len() < CHUNK_BYTES {
+        return Ok(first.into());
+    }
+    let rest = stream::try_unfold(reader, async |mut reader| {
+        let next = blocking(move || Ok((chunk_of(&mut reader)?, reader))).await.map_err(for_client)?;
+        Result::<_>::Ok((!next.0.is_empty()).then_some(next))
+    });
+    Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+}
+
+fn chunk_of(reader: &mut impl Read) -> io::Result<Bytes> {
+    let mut chunk = Vec::new();
+    reader.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+    Ok(chunk.into())
+}
