@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use skillpkg_format::tarball::MAX_PACKED_BYTES;
 use skillpkg_format::{Digest, Error, ErrorKind, Name, Observer, Result, error};
 
 use super::packs::{Body, Packs, Place};
@@ -15,7 +16,6 @@ use super::{Client, Scope};
 
 /// How many tarballs may wait for a worker before the download pauses.
 const BACKLOG: usize = 64;
-const MAX_PACKED_BYTES: u64 = 100 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Wanted {

@@ -88,9 +88,14 @@ impl Client {
         }
     }
 
-    /// A client that checks every signature and uses no cache, so all that it sees comes from the registry.
-    pub fn auditing(location: Location, access: &Access, expected_id: Option<Digest>) -> Self {
-        Self { check: Check::All, cache: Cache::disabled(), ..Self::new(location, access, expected_id) }
+    /// A new client of the same registry that checks every signature and uses no cache.
+    pub fn auditor(&self) -> Self {
+        let fresh = Self::new(self.location.clone(), &self.access, self.expected_id);
+        Self { check: Check::All, cache: Cache::disabled(), ..fresh }
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
     }
 
     pub fn location(&self) -> &Location {
@@ -125,6 +130,12 @@ impl Client {
     pub fn names(&mut self, observer: &dyn Observer) -> Result<Option<Vec<Name>>> {
         self.identify()?;
         self.connect(observer)?.map_or(Ok(Some(Vec::new())), |remote| remote.names())
+    }
+
+    /// Every skill of this registry that the user has ever seen.
+    pub fn remembered_names(&mut self) -> Result<Vec<Name>> {
+        self.identify()?;
+        self.id.map_or(Ok(Vec::new()), |id| self.trust.skills(id))
     }
 
     /// The error for a name that [`Self::skill`] does not find.

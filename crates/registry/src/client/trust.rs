@@ -5,7 +5,7 @@
 
 use rusqlite::{OptionalExtension, Transaction};
 use skillpkg_format::log::Head;
-use skillpkg_format::{Digest, Error, Result, error};
+use skillpkg_format::{Digest, Error, Name, Result, error};
 
 use super::database::{Database, head};
 use crate::Home;
@@ -39,6 +39,15 @@ impl Trust {
     pub fn heads(&mut self, id: Digest, logs: &[&str]) -> Result<Vec<Option<Head>>> {
         let heads = self.0.read(|transaction| heads(transaction, id, logs.iter().copied()));
         Ok(heads.map_err(|fault| self.unreadable(&fault))?.unwrap_or_else(|| vec![None; logs.len()]))
+    }
+
+    pub fn skills(&mut self, id: Digest) -> Result<Vec<Name>> {
+        let logs = self.0.read(|transaction| {
+            let mut select = transaction.prepare("SELECT log FROM heads WHERE registry = ?")?;
+            select.query_map([id.0], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
+        });
+        // `registry.log` is not a name, and so is left out.
+        Ok(logs.map_err(|fault| self.unreadable(&fault))?.iter().flatten().filter_map(|log| log.parse().ok()).collect())
     }
 
     pub fn begin(&mut self) -> rusqlite::Result<Change<'_>> {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use jiff::Timestamp;
 use skillpkg_format::key::random_bytes;
-use skillpkg_format::log::{Check, RegistryLog, SkillAction, SkillLog};
-use skillpkg_format::{Digest, ErrorKind, Name, Observer, PublicKey, Result, SecretKey};
+use skillpkg_format::log::{Check, RegistryLog, Role, SkillAction, SkillLog};
+use skillpkg_format::{Digest, ErrorKind, Name, Observer, Result, SecretKey};
 
 use super::{Client, Scope};
 use crate::remote::{LogQuery, LogTail, LogUpdate, Remote, Submission, Tarball};
@@ -35,8 +35,10 @@ impl Draft {
         &self.registry
     }
 
-    pub fn signer(&self) -> PublicKey {
-        self.key.public()
+    /// Whether the key is that of a current admin or publisher.
+    pub fn may_write(&self) -> bool {
+        let member = self.registry.member(&self.key.public());
+        member.is_some_and(|member| member.revoked.is_none() && member.role != Role::Reader)
     }
 
     /// The log of a name that the draft was made for, with the lines added so far.
@@ -46,19 +48,23 @@ impl Draft {
 
     /// Signs `action` as the next line of a skill's log. An action that the rules refuse leaves the draft as it was.
     pub fn append(&mut self, name: &Name, action: SkillAction) -> Result<()> {
-        let (log, line) = Arc::unwrap_or_clone(self.log(name)).append(action, &self.key, self.time, &self.registry)?;
+        let (log, line) = self.extended(name, action)?;
         self.logs.insert(name.clone(), Arc::new(log));
         self.submission.skills.entry(name.clone()).or_default().push_str(&line);
         Ok(())
     }
 
-    pub fn attach(&mut self, digest: Digest, tarball: Tarball) {
-        self.submission.packages.insert(digest, tarball);
+    /// Whether [`Self::append`] would take `action`.
+    pub fn check(&self, name: &Name, action: SkillAction) -> Result<()> {
+        self.extended(name, action).map(drop)
     }
 
-    /// Takes back everything, so that nothing is written.
-    pub fn abandon(&mut self) {
-        self.submission = Submission::default();
+    fn extended(&self, name: &Name, action: SkillAction) -> Result<(SkillLog, String)> {
+        Arc::unwrap_or_clone(self.log(name)).append(action, &self.key, self.time, &self.registry)
+    }
+
+    pub fn attach(&mut self, digest: Digest, tarball: Tarball) {
+        self.submission.packages.insert(digest, tarball);
     }
 }
 

@@ -1,0 +1,87 @@
+use serde_json::{Value, json};
+use skillpkg_format::text::count;
+use skillpkg_format::{Error, Result};
+use skillpkg_ops::{Publication, PublishOptions, Released};
+
+use super::pack::{Skills, listing};
+use crate::context::{Context, RegistryOption};
+use crate::ui::{BOLD, GREEN, Text, Ui};
+
+/// Sign and publish every skill under some folders, as one commit
+///
+/// A published version never changes: the same files again do nothing, and other files are refused. A skill that
+/// states no version gets 1.0.0, and then the next patch each time its files change.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  skillpkg publish skills --dry-run")]
+pub struct Args {
+    #[command(flatten)]
+    skills: Skills,
+
+    /// Make every check and list the files, but write nothing; read access is enough
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Publish the rest when a skill fails, except what depends on it; the exit code is still 1
+    #[arg(long)]
+    keep_going: bool,
+
+    #[command(flatten)]
+    registry: RegistryOption,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let (mut client, ui) = (context.client(&args.registry, false)?, context.ui);
+    let paths = args.skills.paths(context);
+    let options = PublishOptions { dry_run: args.dry_run, keep_going: args.keep_going, name: args.skills.name };
+    let publication = skillpkg_ops::publish(&mut client, &paths, &options, ui)?;
+    ui.result(&to_json(&publication, args.dry_run), || {
+        show(&publication, args.dry_run, &client.location().to_string(), ui);
+    });
+    let nothing = if publication.published.is_empty() { ", so nothing was published" } else { "" };
+    let faults = publication.failed.into_iter().map(|failed| failed.error).collect();
+    Error::gather(faults, |count| format!("{count} skills failed{nothing}"))
+}
+
+fn to_json(publication: &Publication, dry_run: bool) -> Value {
+    let entry = |skill: &Released| {
+        let mut entry = json!({
+            "name": skill.name,
+            "version": skill.version,
+            "path": skill.path.to_string_lossy(),
+            "digest": skill.digest,
+            "size": skill.size,
+        });
+        if dry_run {
+            entry["files"] = json!(skill.files);
+        }
+        entry
+    };
+    let failed = publication.failed.iter().map(|failed| {
+        json!({ "path": failed.path.to_string_lossy(), "error": failed.error.to_string(), "hint": failed.error.hint })
+    });
+    json!({
+        "published": publication.published.iter().map(entry).collect::<Value>(),
+        "unchanged": publication.unchanged.iter().map(entry).collect::<Value>(),
+        "failed": failed.collect::<Value>(),
+        "dry_run": dry_run,
+    })
+}
+
+fn show(publication: &Publication, dry_run: bool, registry: &str, ui: &Ui) {
+    let release = |skill: &Released| format!("{}@{}", skill.name, skill.version);
+    for skill in &publication.published {
+        match dry_run {
+            true => ui.out(listing(release(skill), skill.size, &skill.files)),
+            false => ui.out(Text::new().styled(GREEN, "+ ").styled(BOLD, release(skill))),
+        }
+    }
+    if !publication.published.is_empty() {
+        let verb = if dry_run { "Would publish" } else { "Published" };
+        ui.status(verb, format!("{} to {registry}", count(publication.published.len(), "skill")));
+    }
+    match &publication.unchanged[..] {
+        [] => {}
+        [skill] => ui.status("Unchanged", format!("{} is already published", release(skill))),
+        skills => ui.status("Unchanged", format!("{} skills are already published", skills.len())),
+    }
+}

@@ -1,0 +1,130 @@
+//! Publishing every skill under some paths as one commit.
+
+mod batch;
+mod plan;
+mod version;
+
+use std::path::PathBuf;
+
+use skillpkg_format::log::SkillAction;
+use skillpkg_format::tarball::FileRecord;
+use skillpkg_format::{Digest, Error, Name, Observer, Result, SecretKey, Version, error};
+use skillpkg_registry::client::{Client, Draft};
+
+use self::batch::Batch;
+use self::plan::{Fate, Signer};
+
+#[derive(Clone, Debug, Default)]
+pub struct PublishOptions {
+    /// Check everything, and write nothing.
+    pub dry_run: bool,
+    /// Publish what does not fail, and does not depend on what fails.
+    pub keep_going: bool,
+    /// Another name for the one skill.
+    pub name: Option<Name>,
+}
+
+#[derive(Debug, Default)]
+pub struct Publication {
+    /// In dependency order. In a dry run, what would be published.
+    pub published: Vec<Released>,
+    pub unchanged: Vec<Released>,
+    pub failed: Vec<Failed>,
+}
+
+#[derive(Debug)]
+pub struct Released {
+    pub name: Name,
+    pub version: Version,
+    pub path: PathBuf,
+    pub digest: Digest,
+    pub size: u64,
+    pub files: Vec<FileRecord>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failed {
+    pub path: PathBuf,
+    pub error: Error,
+}
+
+/// A skill's own fault is listed in the result; an error here is the registry's, and nothing was published.
+pub fn publish(
+    client: &mut Client,
+    paths: &[PathBuf],
+    options: &PublishOptions,
+    observer: &dyn Observer,
+) -> Result<Publication> {
+    let batch = Batch::pack(paths, options.name.as_ref(), observer);
+    if batch.candidates.is_empty() {
+        return Ok(Publication { failed: batch.failed, ..Publication::default() });
+    }
+    let names = batch.names();
+    let mut publication = if options.dry_run {
+        // A draft needs a key, and a throwaway one is as good as a reader's.
+        let key = client.access().existing_key()?.unwrap_or_else(SecretKey::generate);
+        let draft = client.draft(&names, key, observer)?;
+        let signer = if draft.may_write() { Signer::Checked } else { Signer::Unknown };
+        if signer == Signer::Unknown {
+            observer.note("you have no key that may publish here, so who owns each name was not checked");
+        }
+        report(&batch, &plan::decide(&batch, &draft, signer, options.keep_going)?, options, observer)
+    } else {
+        client.write(&names, observer, |draft, _| {
+            let fates = plan::decide(&batch, draft, Signer::Checked, options.keep_going)?;
+            let publication = report(&batch, &fates, options, observer);
+            if !publication.published.is_empty() {
+                sign(&batch, fates, draft)?;
+            }
+            Ok(publication)
+        })?
+    };
+    publication.failed.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(publication)
+}
+
+fn sign(batch: &Batch, fates: Vec<Fate>, draft: &mut Draft) -> Result<()> {
+    for (candidate, fate) in batch.candidates.iter().zip(fates) {
+        if let Fate::New(release) = fate {
+            draft.attach(release.digest, candidate.tarball.clone());
+            draft.append(&candidate.name, SkillAction::Release(release))?;
+        }
+    }
+    Ok(())
+}
+
+fn report(batch: &Batch, fates: &[Fate], options: &PublishOptions, observer: &dyn Observer) -> Publication {
+    let mut publication = Publication { failed: batch.failed.clone(), ..Publication::default() };
+    for (candidate, fate) in batch.candidates.iter().zip(fates) {
+        let (name, path) = (&candidate.name, &candidate.folder);
+        let (list, release) = match fate {
+            Fate::New(release) => (&mut publication.published, release),
+            Fate::Unchanged(published) => {
+                if published.yanked.is_some() {
+                    let release = format!("{name}@{}", published.release.version);
+                    let warning = error!(Invalid, "these files are `{release}`, which is yanked").at(path);
+                    observer.warn(warning.hint(format!("`skillpkg yank --undo {release}` restores it")));
+                }
+                (&mut publication.unchanged, &published.release)
+            }
+            Fate::Failed(error) => {
+                publication
+                    .failed
+                    .push(Failed { path: path.clone(), error: crate::pack::located(error.clone(), path) });
+                continue;
+            }
+        };
+        list.push(Released {
+            name: name.clone(),
+            version: release.version.clone(),
+            path: path.clone(),
+            digest: release.digest,
+            size: release.size,
+            files: candidate.packed.contents.files.clone(),
+        });
+    }
+    if !options.keep_going && !publication.failed.is_empty() {
+        publication.published.clear();
+    }
+    publication
+}

@@ -1,0 +1,114 @@
+//! Making a registry, and checking all of one.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use skillpkg_format::log::{Check, REGISTRY_LOG, RegistryLog, Release, Void, skill_log_path};
+use skillpkg_format::{Digest, Error, ErrorKind, Name, Observer, Result, bail, error, tarball};
+use skillpkg_registry::Location;
+use skillpkg_registry::client::{Access, Client, Scope, Wanted};
+use skillpkg_registry::store::Store;
+
+/// How many logs or tarballs one request asks for.
+const BATCH: usize = 1000;
+
+/// Makes a registry at the absolute `path`, with the user as its admin, and pins it.
+pub fn init_registry(path: &Path, access: &Access, observer: &dyn Observer) -> Result<RegistryLog> {
+    let first_line = RegistryLog::first_line(access.identity.name.clone(), None, &access.key()?, Timestamp::now());
+    Store::init(path, &first_line)?;
+    let mut client = Client::new(Location::Disk(path.to_owned()), access, None);
+    client.sync_with_registry(&[], Scope::Named, observer).unwrap_or_else(|error| observer.warn(error));
+    RegistryLog::read(first_line.as_bytes(), Check::Cached)
+}
+
+#[derive(Debug)]
+pub struct Audit {
+    pub id: Digest,
+    /// The skills whose logs hold.
+    pub skills: usize,
+    /// Their releases, purged ones aside.
+    pub releases: usize,
+    pub void: Vec<VoidEntry>,
+    pub faults: Vec<Error>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct VoidEntry {
+    pub log: String,
+    pub line: usize,
+    pub reason: String,
+}
+
+/// Checks every signature, and every tarball against its entry, with no help from the cache. Finds all faults.
+pub fn verify_registry(client: &Client, observer: &dyn Observer) -> Result<Audit> {
+    let mut client = client.auditor();
+    client.sync_with_registry(&[], Scope::Named, observer)?;
+    let Some(id) = client.registry().map(RegistryLog::id) else {
+        return Err(error!(NotFound, "the embedded registry does not exist yet")
+            .hint("`skillpkg publish` creates it; name another registry with `--registry`"));
+    };
+    let listed = client.names(observer)?.ok_or_else(|| {
+        error!(Invalid, "{} is a static server, which cannot list its skills", client.location())
+            .hint("verify the git repository that it was checked out from")
+    })?;
+    // A log that has vanished is not listed.
+    let names = Vec::from_iter(listed.into_iter().chain(client.remembered_names()?).collect::<BTreeSet<_>>());
+
+    let mut faults = Vec::new();
+    for batch in names.chunks(BATCH) {
+        find_faults(batch, &mut faults, &mut |names| client.sync(names, Scope::Named, observer))?;
+    }
+    let logs: Vec<_> = names.iter().filter_map(|name| client.log(name).cloned()).collect();
+    let mut void = void_entries(REGISTRY_LOG, client.registry().map_or(&[], RegistryLog::void));
+    let mut releases = Vec::new();
+    for log in &logs {
+        void.extend(void_entries(&skill_log_path(log.name()), log.void()));
+        let served = log.releases().iter().filter(|it| !it.yanked.as_ref().is_some_and(|yank| yank.purged));
+        releases.extend(served.map(|published| (log.name(), &published.release)));
+    }
+
+    observer.begin("Verifying", releases.len());
+    for batch in releases.chunks(BATCH) {
+        find_faults(batch, &mut faults, &mut |releases| check_tarballs(&mut client, releases, observer))?;
+    }
+    Ok(Audit { id, skills: logs.len(), releases: releases.len(), void, faults })
+}
+
+fn check_tarballs(client: &mut Client, releases: &[(&Name, &Release)], observer: &dyn Observer) -> Result<()> {
+    let wanted = releases.iter().map(|(name, release)| Wanted { name: (*name).clone(), digest: release.digest });
+    let check = |index: usize, bytes: &mut dyn Read| {
+        let (name, release) = releases[index];
+        let mut bytes = bytes.take(u64::MAX);
+        let outcome = tarball::inspect(&mut bytes).and_then(|contents| contents.check_release(name, release));
+        let outcome = outcome.and_then(|()| match u64::MAX - bytes.limit() {
+            size if size == release.size => Ok(()),
+            size => bail!(Untrusted, "the tarball has {size} bytes, and its entry says {}", release.size),
+        });
+        outcome.map_err(|error| error.context(format_args!("`{name}@{}`", release.version)))
+    };
+    client.download(&[], &wanted.collect::<Vec<_>>(), &check, observer)
+}
+
+/// A check stops at its first fault, so a batch that fails is halved until each fault stands alone.
+fn find_faults<T>(items: &[T], faults: &mut Vec<Error>, check: &mut impl FnMut(&[T]) -> Result<()>) -> Result<()> {
+    match check(items) {
+        Ok(()) => {}
+        Err(error) if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Denied) => return Err(error),
+        Err(fault) if items.len() == 1 => faults.push(fault),
+        Err(_) => {
+            let (first, second) = items.split_at(items.len() / 2);
+            find_faults(first, faults, check)?;
+            find_faults(second, faults, check)?;
+        }
+    }
+    Ok(())
+}
+
+fn void_entries(log: &str, void: &[Void]) -> Vec<VoidEntry> {
+    void.iter()
+        .map(|void| VoidEntry { log: log.into(), line: void.line, reason: void.reason.message.clone() })
+        .collect()
+}
