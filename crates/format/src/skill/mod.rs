@@ -18,6 +18,8 @@ mod root;
 mod secrets;
 mod select;
 mod spelling;
+#[cfg(test)]
+pub(crate) mod tests;
 mod tree;
 
 use std::path::{Path, PathBuf};

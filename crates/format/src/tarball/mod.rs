@@ -15,6 +15,8 @@ mod folder;
 mod header;
 mod intake;
 mod pack;
+#[cfg(test)]
+mod tests;
 mod unpack;
 
 use serde::{Deserialize, Serialize};
