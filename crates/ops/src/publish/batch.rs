@@ -31,7 +31,7 @@ impl Candidate {
             let packed = tarball::pack(skill, &mut bytes).map_err(|error| located(error, &skill.folder))?;
             (packed, Tarball::Memory(bytes.into()), None)
         } else {
-            let (file, packed) = stage(skill, &std::env::temp_dir())?;
+            let (file, packed) = stage(skill, &tempfile::env::temp_dir())?;
             (packed, Tarball::File(file.to_path_buf()), Some(file))
         };
         Ok(Self { name: skill.name.clone(), folder: skill.folder.clone(), packed, tarball, _file })
