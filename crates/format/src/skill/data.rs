@@ -13,6 +13,9 @@ use super::root::{MANIFEST_JSON, RootFile};
 use super::{Entry, FailureMode, Manifest, spelling};
 use crate::{Error, Kind, Observer, Range, Requirement, Result, bail, error, tarball, text};
 
+const KINDS: [&str; 3] = ["instructions", "function", "library"];
+/// Finding a fault's line reads the whole text, so a flood of faults is cut short.
+const MAX_FAULTS: usize = 20;
 const PARAMETER_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
 /// Keys that give away the manifest of a web app or a browser extension.
 const FOREIGN_KEYS: [&str; 5] = ["manifest_version", "start_url", "short_name", "display", "icons"];
@@ -24,11 +27,13 @@ pub(super) fn parse(file: &RootFile, has_skill_md: bool, observer: &dyn Observer
         let text = file.text()?;
         return read(&text, table_of(&text, &file.path)?).map(Some);
     }
-    let Ok(text) = file.text() else { return Ok(None) };
-    let mentions = |key: &&str| text.contains(&format!("\"{key}\""));
+    let text = match file.text() {
+        Ok(text) => text,
+        Err(fault) => return if seems_marked(&String::from_utf8_lossy(&file.bytes)) { Err(fault) } else { Ok(None) },
+    };
     let attempt = match table_of(&text, &file.path) {
         Ok(table) if is_marked(&table) => return read(&text, table).map(Some),
-        Err(fault) if PARAMETER_KEYS.iter().chain(&["skill_id", "kind"]).any(mentions) => return Err(fault),
+        Err(fault) if seems_marked(&text) => return Err(fault),
         _ if !has_skill_md => return Ok(None),
         Ok(table) if FOREIGN_KEYS.iter().any(|key| table.contains_key(*key)) => return Ok(None),
         table => table.and_then(|table| read(&text, table)),
@@ -38,13 +43,22 @@ pub(super) fn parse(file: &RootFile, has_skill_md: bool, observer: &dyn Observer
 
 /// Whether a `manifest.json` says that it is a skill's.
 fn is_marked(table: &Map<String, Value>) -> bool {
-    let is_kind = |kind: &str| text::closest(&kind.to_lowercase(), ["instructions", "function", "library"]).is_some();
+    let is_kind = |kind: &str| text::closest(&kind.to_lowercase(), KINDS).is_some();
     let is_schema = |schema: &Value| {
         ["type", "properties", "$ref", "allOf", "anyOf", "oneOf"].iter().any(|key| schema.get(key).is_some())
     };
     table.get("skill_id").is_some_and(|id| !is_empty(id))
         || table.get("kind").and_then(Value::as_str).is_some_and(is_kind)
         || PARAMETER_KEYS.iter().filter_map(|key| table.get(*key)).any(is_schema)
+}
+
+/// The same, as far as can be told of one that does not parse.
+fn seems_marked(text: &str) -> bool {
+    let has = |word: &str| text.contains(&format!("\"{word}\""));
+    text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
+        && (has("skill_id")
+            || (has("kind") && KINDS.into_iter().any(has))
+            || (PARAMETER_KEYS.into_iter().any(has) && (has("properties") || has("object") || has("$ref"))))
 }
 
 fn is_toml(path: &Path) -> bool {
@@ -121,7 +135,11 @@ fn read(file: &RootFile, source: &Source, table: Map<String, Value>, has_skill_m
     let runs = parameters.is_some() || keys.entry.is_some() || !has_skill_md;
     let mut manifest = Manifest::new(keys.kind.unwrap_or(if runs { Kind::Function } else { Kind::Instructions }));
     let mut faults = Vec::new();
-    let mut refuse = |key: &str, fault: Error| faults.push(source.locate(fault, &[key]));
+    let mut refuse = |key: &str, fault: Error| {
+        if faults.len() < MAX_FAULTS {
+            faults.push(source.locate(fault, &[key]));
+        }
+    };
 
     if manifest.kind == Kind::Instructions && !has_skill_md {
         refuse("kind", error!(Invalid, "an `instructions` skill needs a `SKILL.md` beside this file"));

@@ -11,6 +11,9 @@ use super::tree::{INSTALLED, Listing, Place, Tree, dangling};
 use super::{Manifest, Skill};
 use crate::{Error, Name, Observer, Recorder, Result, Silent, Warning, error};
 
+/// How far below a path skills are looked for.
+const MAX_DEPTH: usize = 64;
+
 #[derive(Debug, Default)]
 pub struct Discovered {
     /// Sorted by name and version.
@@ -50,7 +53,10 @@ pub fn discover(paths: &[PathBuf], rename: Option<&Name>, observer: &dyn Observe
         }
     }
     let tree = Tree::new(starts.iter().map(|start| start.place.real.clone()));
-    let found: Vec<_> = starts.par_iter().flat_map(|start| walk(&start.place, &tree, !start.is_manifest)).collect();
+    let found: Vec<_> = starts
+        .par_iter()
+        .flat_map(|start| walk(&start.place, &tree, if start.is_manifest { 0 } else { MAX_DEPTH }))
+        .collect();
     let (mut places, mut warnings, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for found in found {
         match found {
@@ -135,7 +141,7 @@ fn is_installed(real: &Path) -> bool {
 }
 
 /// Never follows a link to a folder: a target inside the tree is found where it is.
-fn walk(place: &Place, tree: &Tree, descend: bool) -> Vec<Found> {
+fn walk(place: &Place, tree: &Tree, depth_left: usize) -> Vec<Found> {
     let listing = match place.list() {
         Ok(listing) => listing,
         Err(error) => return vec![Found::Failure(Failure { path: place.shown.clone(), error })],
@@ -147,12 +153,12 @@ fn walk(place: &Place, tree: &Tree, descend: bool) -> Vec<Found> {
     let inner: Vec<_> = listing
         .entries
         .iter()
-        .filter(|(_, kind)| descend && !kind.is_file())
+        .filter(|(_, kind)| depth_left > 0 && !kind.is_file())
         .map(|(name, kind)| (place.child(name, &listing), kind))
         .filter(|(child, _)| listing.ignores.excluding(&child.real, true).is_none())
         .collect();
     found.par_extend(inner.par_iter().flat_map_iter(|(child, kind)| match kind.is_dir() {
-        true => walk(child, tree, true),
+        true => walk(child, tree, depth_left - 1),
         false => linked_skill(child, tree).into_iter().collect(),
     }));
     found

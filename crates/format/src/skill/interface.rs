@@ -17,6 +17,7 @@ use crate::{Name, Result, bail, disk, error};
 pub const SHARED_SCHEMAS: &str = ".shared-schemas";
 
 const MAX_SCHEMA_FILES: usize = 100;
+const MAX_DEFINITIONS: usize = 1000;
 /// Of all that references bring into one schema.
 const MAX_BUNDLED_BYTES: usize = 8 << 20;
 
@@ -197,6 +198,9 @@ impl Bundler<'_> {
         let target = (if path.is_empty() { from.clone() } else { from.join(&path) }, fragment.into_owned());
         if let Some(name) = self.names.get(&target) {
             return Ok(Some(name.clone()));
+        }
+        if self.names.len() == MAX_DEFINITIONS {
+            bail!(Invalid, "one schema refers to more than {MAX_DEFINITIONS} others");
         }
         let (file, fragment) = &target;
         let document = self.document(file)?;

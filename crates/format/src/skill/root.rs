@@ -27,7 +27,7 @@ pub(crate) struct RootFile {
     /// For messages.
     pub path: PathBuf,
     /// Stops soon after the limit.
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
 }
 
 impl RootFiles {

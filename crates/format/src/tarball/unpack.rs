@@ -13,6 +13,8 @@ use crate::skill::{Interface, is_schema_file};
 use crate::{Error, Result, bail, error};
 
 const BUFFER: usize = 32 << 10;
+/// Of the JSON files held while it is not yet known which are schemas.
+const MAX_KEPT_BYTES: u64 = 64 << 20;
 
 /// Checks a whole tarball and writes nothing.
 pub fn inspect(tarball: impl Read) -> Result<Contents> {
@@ -28,7 +30,12 @@ pub fn unpack(tarball: impl Read, dest: &Path) -> Result<Contents> {
 pub fn interface(tarball: impl Read) -> Result<Interface> {
     let mut schemas = Schemas::default();
     let contents = read(tarball, &mut schemas)?;
-    contents.manifest.interface_from(|file| Ok(schemas.files.get(&file.packed_path()).cloned()))
+    contents.manifest.interface_from(|file| match schemas.files.get(&file.packed_path()).cloned() {
+        None if schemas.bytes > MAX_KEPT_BYTES => {
+            bail!(Invalid, "it is not in the tarball's first {} MiB of JSON", MAX_KEPT_BYTES >> 20)
+        }
+        bytes => Ok(bytes),
+    })
 }
 
 fn read(tarball: impl Read, sink: &mut impl Sink) -> Result<Contents> {
@@ -92,12 +99,16 @@ fn blame(fault: io::Error) -> io::Error {
 #[derive(Default)]
 struct Schemas {
     files: HashMap<String, Vec<u8>>,
+    bytes: u64,
 }
 
 impl Sink for Schemas {
     fn begin(&mut self, path: &str, stat: Stat, _: &[&str]) -> Result<()> {
         if is_schema_file(path) && stat.size <= MAX_MANIFEST_BYTES as u64 {
-            self.files.insert(path.into(), Vec::new());
+            self.bytes += stat.size;
+            if self.bytes <= MAX_KEPT_BYTES {
+                self.files.insert(path.into(), Vec::new());
+            }
         }
         Ok(())
     }

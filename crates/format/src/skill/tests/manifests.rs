@@ -136,7 +136,13 @@ fn skill_md_wins_and_the_other_manifest_fills_its_gaps() {
 #[test]
 fn another_tools_manifest_json_is_only_a_file() {
     let extension = r#"{"manifest_version": 3, "version": "9.0", "permissions": ["tabs"]}"#;
-    for foreign in [extension, r#"{"kind": "Deployment"}"#, r#"{"parameters": {"size": 1}}"#, "[1]", "{{ template }}"] {
+    for foreign in [
+        extension,
+        r#"{"kind": "Deployment"}"#,
+        r#"{"parameters": {"size": 1}}"#,
+        r#"[{"skill_id": "a"}]"#,
+        "{{ template }}",
+    ] {
         let scratch = Scratch::of(&[("manifest.json", foreign)]);
         assert_eq!(Manifest::read(&scratch.path(""), &Silent), Ok(None), "{foreign}");
     }
@@ -167,6 +173,7 @@ fn a_fault_names_its_file_and_line() {
         ("skill.json", r#"{"entry": "../other/skill.py:run"}"#, "leads outside the skill"),
         ("skill.json", r#"{"parameters": {"type": "string"}}"#, "must be `object`"),
         ("skill.toml", "name = 'a'\nkind = 'instructions'", "skill.toml:2: an `instructions` skill needs"),
+        ("manifest.json", &(r#"{"skill_id": "a"}"#.to_owned() + &" ".repeat(1 << 20)), "larger than 1 MiB"),
         ("skill.toml", "name = 'a'\nlevel =", "skill.toml:2: "),
         ("SKILL.md", "---\nname: a\n\nBody.", "SKILL.md:1: the front matter that opens here never closes"),
         ("SKILL.md", "---\n<<<<<<< a\nname: a\n=======\nname: b\n>>>>>>> b\n---\n", "SKILL.md:2: this file has an"),
