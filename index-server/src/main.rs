@@ -73,7 +73,7 @@ fn run(args: Args) -> Result<()> {
         return Err(error!(Invalid, "the server can only serve a registry on its own disk")
             .hint("give `--registry` the path of one, or make one with `skillpkg registry init PATH`"));
     };
-    let store = Store::open_caching(path, TARBALL_CACHE_BYTES)?;
+    let store = Store::open_caching(&path, TARBALL_CACHE_BYTES)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(store, args));
     // A write that is dropped here was never acknowledged, and lands whole or not at all.

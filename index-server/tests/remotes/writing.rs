@@ -18,7 +18,7 @@ use crate::support::{Registry, name, pack};
 fn init_takes_only_a_new_or_empty_folder_and_one_racer_wins() {
     let scratch = tempfile::tempdir().unwrap();
     let first_line = || RegistryLog::first_line(name("admin"), None, &SecretKey::generate(), Timestamp::now());
-    let init = |path: &str| Store::init(scratch.path().join(path), &first_line()).err().map(|error| error.kind);
+    let init = |path: &str| Store::init(&scratch.path().join(path), &first_line()).err().map(|error| error.kind);
     fs_err::create_dir(scratch.path().join("empty")).unwrap();
     fs_err::write(scratch.path().join("file"), "kept").unwrap();
     assert_eq!([init("empty"), init("new/deep")], [None; 2]);

@@ -62,7 +62,7 @@ impl Registry {
     pub fn new() -> Self {
         let (scratch, admin) = (tempfile::tempdir().unwrap(), SecretKey::generate());
         let first_line = RegistryLog::first_line(name("admin"), None, &admin, Timestamp::now());
-        Self { store: Store::init(scratch.path().join("registry.git"), &first_line).unwrap(), scratch, admin }
+        Self { store: Store::init(&scratch.path().join("registry.git"), &first_line).unwrap(), scratch, admin }
     }
 
     pub fn members(&self) -> RegistryLog {

@@ -19,9 +19,9 @@ impl Store {
     /// Makes a registry at `path`, which must be new or an empty folder. It appears whole or not at all.
     ///
     /// Fails with `ErrorKind::Raced` if a registry is there already, or gets there first.
-    pub fn init(path: impl AsRef<Path>, first_line: &str) -> Result<Self> {
+    pub fn init(path: &Path, first_line: &str) -> Result<Self> {
         RegistryLog::read(first_line.as_bytes(), Check::New)?;
-        let path = match if_found(fs_err::canonicalize(path.as_ref()))? {
+        let path = match if_found(fs_err::canonicalize(path))? {
             Some(real) if !real.is_dir() || fs_err::read_dir(&real)?.next().is_some() => return Err(taken(&real)),
             Some(real) => real,
             None => std::path::absolute(path)?,
@@ -39,7 +39,7 @@ impl Store {
             Err(fault) => return Err(Error::from(fault).hint("if this is a mount point, name a new folder inside it")),
         }
         flush_folder(parent)?;
-        Self::open(path)
+        Self::open(&path)
     }
 }
 

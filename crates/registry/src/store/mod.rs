@@ -47,12 +47,12 @@ struct Shared {
 
 impl Store {
     /// Opens the registry at exactly `path`.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         Self::open_caching(path, 0)
     }
 
     /// As [`Self::open`], for a process that lives long: up to `tarball_bytes` of small tarballs stay in memory.
-    pub fn open_caching(path: impl AsRef<Path>, tarball_bytes: u64) -> Result<Self> {
+    pub fn open_caching(path: &Path, tarball_bytes: u64) -> Result<Self> {
         let path = std::path::absolute(path)?;
         let store = Self(Arc::new(Shared { path, idle: Mutex::default(), caches: Caches::new(tarball_bytes) }));
         match store.snapshot()?.find(REGISTRY_LOG)? {

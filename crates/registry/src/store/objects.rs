@@ -3,9 +3,10 @@
 //! libgit2 would deflate tarballs again, search them for deltas and flush each object in turn, so the two layouts of
 //! gitformat-loose(5) and gitformat-pack(5) are written here. A file gets its real name only after it is flushed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
@@ -82,9 +83,12 @@ fn loose_header(kind: ObjectType, size: u64) -> String {
     format!("{kind} {size}\0")
 }
 
+fn loose_folder(repository: &Path, id: Oid) -> PathBuf {
+    repository.join(format!("objects/{:02x}", id.as_bytes()[0]))
+}
+
 fn loose_path(repository: &Path, id: Oid) -> PathBuf {
-    let hex = id.to_string();
-    repository.join("objects").join(&hex[..2]).join(&hex[2..])
+    loose_folder(repository, id).join(&id.to_string()[2..])
 }
 
 /// Streams a blob, if it is loose. libgit2's own stream maps the whole file into memory.
@@ -112,24 +116,19 @@ pub(super) fn store(repository: &Path, objects: &[Object]) -> Result<()> {
 
 /// A thread for each object, so that the file system can serve their flushes together.
 pub(super) fn store_loose(repository: &Path, objects: &[&Object]) -> Result<()> {
-    let mut folders = BTreeSet::from([repository.join("objects")]);
-    for group in objects.chunks(PACK_FROM) {
+    objects.chunks(PACK_FROM).try_for_each(|group| {
+        group.iter().try_for_each(|object| fs_err::create_dir_all(loose_folder(repository, object.id)))?;
         thread::scope(|scope| {
             let start = |&object| thread::Builder::new().spawn_scoped(scope, move || write_loose(repository, object));
-            for writer in group.iter().map(start).collect::<io::Result<Vec<_>>>()? {
-                folders.insert(writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            Result::<()>::Ok(())
-        })?;
-    }
-    folders.iter().try_for_each(|folder| flush_folder(folder))
+            let writers = group.iter().map(start).collect::<io::Result<Vec<_>>>()?;
+            flush_folder(&repository.join("objects"))?;
+            writers.into_iter().try_for_each(|writer| writer.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })
+    })
 }
 
-/// Returns the folder that gained the file.
-fn write_loose(repository: &Path, object: &Object) -> Result<PathBuf> {
+fn write_loose(repository: &Path, object: &Object) -> Result<()> {
     let path = loose_path(repository, object.id);
-    let folder = path.parent().expect("an object is in a folder");
-    fs_err::create_dir_all(folder)?;
     let read_only = PermissionsExt::from_mode(0o444);
     let file =
         tempfile::Builder::new().prefix(TEMPORARY).permissions(read_only).tempfile_in(repository.join("objects"))?;
@@ -137,7 +136,7 @@ fn write_loose(repository: &Path, object: &Object) -> Result<PathBuf> {
     object.deflate(loose_header(object.kind, object.size).as_bytes(), &mut out)?;
     out.into_inner().map_err(io::Error::from)?.as_file().sync_data()?;
     file.persist(&path).map_err(|fault| error!(Io, "cannot write this file: {}", fault.error).at(&path))?;
-    Ok(folder.to_owned())
+    flush_folder(&loose_folder(repository, object.id))
 }
 
 fn store_pack(repository: &Path, objects: &[&Object]) -> Result<()> {
