@@ -176,7 +176,7 @@ fn read(file: &RootFile, source: &Source, table: Map<String, Value>, has_skill_m
     for example in keys.examples.into_iter().flatten() {
         match example {
             ExampleKey::Request(request) => manifest.intent_examples.push(request),
-            ExampleKey::Call(call) => manifest.examples.push(call),
+            ExampleKey::Call(call) => manifest.examples.push(*call),
         }
     }
 

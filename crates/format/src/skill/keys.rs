@@ -191,7 +191,7 @@ pub struct FailureMode {
 pub(super) enum ExampleKey {
     /// A request in words, as in `intent.examples`.
     Request(String),
-    Call(Example),
+    Call(Box<Example>),
 }
 
 /// A call and its outcome.
