@@ -81,13 +81,22 @@ pub struct Revocation {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum SkillAction {
     Release(Release),
-    Yank { version: Version, yank: Yank },
-    Unyank { version: Version },
+    Yank {
+        version: Version,
+        yank: Yank,
+    },
+    Unyank {
+        version: Version,
+    },
     Deprecate(Deprecation),
     /// Lifts the flag on `range`, or every flag if there is no range.
-    Undeprecate { range: Option<Range> },
+    Undeprecate {
+        range: Option<Range>,
+    },
     /// Replaces the list of owners.
-    Owners { keys: Vec<PublicKey> },
+    Owners {
+        keys: Vec<PublicKey>,
+    },
 }
 
 /// What resolving and listing need to know of one version.

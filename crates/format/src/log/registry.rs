@@ -124,11 +124,18 @@ impl RegistryLog {
         }
         // The cut reaches back, so history is told again without what the key signed past it.
         let revoked = self.roster.members.values().filter_map(|member| member.revoked.as_deref());
-        let cuts: Cuts = revoked.chain([revocation]).map(|cut| (cut.key, cut.registry.lines)).collect();
-        let mut retold = Roster::replay(&self.entries, &cuts);
-        retold.apply(entry)?;
-        self.roster = retold;
-        Ok(())
+        let mut cuts: Cuts = revoked.chain([revocation]).map(|cut| (cut.key, cut.registry.lines)).collect();
+        loop {
+            let mut retold = Roster::replay(&self.entries, &self.chain, &cuts);
+            retold.apply(entry)?;
+            // A revocation that has turned void cuts nothing.
+            let before = cuts.len();
+            cuts.retain(|key, _| retold.members.get(key).is_some_and(|member| member.revoked.is_some()));
+            if cuts.len() == before {
+                self.roster = retold;
+                return Ok(());
+            }
+        }
     }
 
     pub(super) fn verifier(&self, key: &PublicKey, check: Check) -> Result<&VerifyingKey> {
@@ -183,11 +190,20 @@ impl RegistryLog {
 }
 
 impl Roster {
-    fn replay(entries: &[Entry<RegistryAction>], cuts: &Cuts) -> Self {
+    fn replay(entries: &[Entry<RegistryAction>], chain: &Chain, cuts: &Cuts) -> Self {
         let mut roster = Self::default();
         for (index, entry) in entries.iter().enumerate() {
-            let outcome = match cuts.get(&entry.key) {
-                Some(&standing) if index >= standing => Err(error!(Denied, "its key is revoked")),
+            let outcome = match (&entry.action, cuts.get(&entry.key)) {
+                (RegistryAction::Revoke(revocation), _) if !chain.contains(revocation.registry) => {
+                    Err(error!(Invalid, "the revocation names a head that is not in `{REGISTRY_LOG}`"))
+                }
+                // A resignation lies past its own cut.
+                (RegistryAction::Revoke(own), Some(&standing))
+                    if own.key == entry.key && own.registry.lines == standing =>
+                {
+                    roster.apply(entry)
+                }
+                (_, Some(&standing)) if index >= standing => Err(error!(Denied, "its key is revoked")),
                 _ => roster.apply(entry),
             };
             roster.void.extend(outcome.err().map(|reason| Void { line: index + 1, reason }));

@@ -179,7 +179,9 @@ impl SkillLog {
                 self.deprecations.retain(|earlier| earlier.range != flag.range);
                 self.deprecations.push(flag);
             }
-            SkillAction::Undeprecate { range } => self.deprecations.retain(|flag| range.is_some() && flag.range != range),
+            SkillAction::Undeprecate { range } => {
+                self.deprecations.retain(|flag| range.is_some() && flag.range != range)
+            }
             SkillAction::Owners { keys } => {
                 if keys.is_empty() {
                     bail!(Invalid, "`{name}` must keep at least one owner");

@@ -290,7 +290,6 @@ fn a_cut_cannot_undo_the_authority_that_makes_it() {
 }
 
 #[test]
-#[ignore = "known fault: a later cut voids the resignation"]
 fn a_cut_keeps_an_admin_who_resigned_revoked() {
     let mut texts = Texts::new();
     texts.govern("founder", add("resigner", Role::Admin)).unwrap();
@@ -301,7 +300,6 @@ fn a_cut_keeps_an_admin_who_resigned_revoked() {
 }
 
 #[test]
-#[ignore = "known fault: a void revocation still cuts"]
 fn a_cut_that_is_itself_undone_voids_nothing() {
     let mut texts = Texts::new();
     texts.govern("founder", add("victim", Role::Admin)).unwrap();
@@ -312,7 +310,6 @@ fn a_cut_that_is_itself_undone_voids_nothing() {
 }
 
 #[test]
-#[ignore = "known fault: a replay does not check heads"]
 fn a_cut_does_not_revive_a_revocation_that_named_a_false_head() {
     let mut texts = Texts::new();
     let false_head = Head { lines: 5, hash: Digest::of("elsewhere") };

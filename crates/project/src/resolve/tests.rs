@@ -6,6 +6,9 @@ use super::*;
 const VERSIONS: [&str; 6] = ["0.1.0", "1.0.0", "1.1.0", "2.0.0-rc.1", "2.0.0", "3.0.0"];
 const RANGES: [&str; 9] = ["*", "*", "^1", "^2", ">=1 <3", "1.0.0", ">=1.1", "^2.0.0-rc.1", "^0.1 || ^3"];
 
+/// A release: its version and its needs as indices, and whether it is yanked and deprecated.
+type Shape = (usize, Vec<(PackageId, usize)>, bool, bool);
+
 fn package(name: &str, candidates: Vec<Candidate>) -> Package {
     Package { name: name.parse().unwrap(), candidates, preferred: None, updating: false, fits_any_range: false }
 }
@@ -26,7 +29,7 @@ fn chosen(universe: &Universe) -> Vec<String> {
 }
 
 /// Five packages that may depend on each other in any direction, themselves included.
-fn universes() -> impl Strategy<Value = Vec<Vec<(usize, Vec<(PackageId, usize)>, bool, bool)>>> {
+fn universes() -> impl Strategy<Value = Vec<Vec<Shape>>> {
     let needs = |count| prop::collection::btree_map(1..6_usize, 0..RANGES.len(), count).prop_map(Vec::from_iter);
     let release = (needs(0..3), prop::bool::weighted(0.1), prop::bool::weighted(0.1));
     let releases = prop::collection::btree_map(0..VERSIONS.len(), release, 2..6)
@@ -58,8 +61,8 @@ fn brute_force(universe: &Universe, choice: &mut Vec<Option<usize>>) -> bool {
 fn agrees_with_brute_force_and_keeps_its_own_solution() {
     let config = Config { cases: 1500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
     let (solvable, unsolvable) = (std::cell::Cell::new(0), std::cell::Cell::new(0));
-    let test = |shape: Vec<Vec<(usize, Vec<(PackageId, usize)>, bool, bool)>>| {
-        let release = |(version, needs, yanked, deprecated): &(usize, Vec<(PackageId, usize)>, bool, bool)| {
+    let test = |shape: Vec<Vec<Shape>>| {
+        let release = |(version, needs, yanked, deprecated): &Shape| {
             let needs: Vec<_> = needs.iter().map(|&(id, range)| (id, RANGES[range])).collect();
             Candidate { yanked: *yanked, deprecated: *deprecated, ..candidate(VERSIONS[*version], &needs) }
         };
