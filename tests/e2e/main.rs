@@ -1,12 +1,15 @@
 //! End-to-end tests: the real programs, real git and real sockets. Run them with `cargo test --workspace`, which
 //! builds the programs first.
 
+mod agents;
+mod environments;
 mod folders;
 mod generated;
 mod install;
 mod publish;
 mod server;
 mod skill_folders;
+mod sources;
 mod support;
 mod trust;
 

@@ -43,6 +43,11 @@ impl Layout {
         self.states().join(format!("{env}.json"))
     }
 
+    /// The lock as it was before its last change here.
+    pub fn previous_lock(&self, env: &Name) -> PathBuf {
+        self.states().join(format!("{env}.previous.lock"))
+    }
+
     pub fn lock(&self, env: &Name) -> PathBuf {
         self.project.join(format!("skillpkg.{env}.lock"))
     }

@@ -1,9 +1,10 @@
 //! Skills that come from no registry.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::skill::Skill;
+use skillpkg_format::tarball::Contents;
 use skillpkg_format::{Name, Result, Version, error};
 
 use crate::Session;
@@ -35,5 +36,28 @@ impl Session<'_> {
             direct: true,
             local: false,
         })
+    }
+
+    /// Puts the locked files of a path or git skill at `staged`.
+    pub(crate) fn stage_source(&self, locked: &LockedSkill, staged: &Path) -> Result<Contents> {
+        let name = &locked.name;
+        let Source::Path { path, files } = &locked.source else {
+            return Err(error!(Invalid, "`{name}` comes from git, which this skillpkg cannot install"));
+        };
+        let skill = self.read_path_source(name, path)?;
+        let Some(files) = files else {
+            // The stage is one level deeper than the environment's folder, where this link will be.
+            fs_err::os::unix::fs::symlink(Path::new("../..").join(path), staged)?;
+            return Ok(Contents { files: Vec::new(), manifest: skill.manifest });
+        };
+        let contents = skill.copy_to(staged)?;
+        if contents.hash() != *files {
+            return Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked")
+                .hint(format!(
+                    "restore them, or lock them as they are with `skillpkg update {name}{}`",
+                    self.env.option()
+                )));
+        }
+        Ok(contents)
     }
 }

@@ -209,6 +209,10 @@ fn apply(layout: &Layout, journal: &Journal, observer: &dyn Observer) -> Result<
     ];
     for (name, target, old) in files {
         if stage.join(name).is_file() && digest_of(&target)? == old {
+            if name == LOCK && old.is_some() {
+                fs_err::create_dir_all(layout.states())?;
+                disk::replace(&layout.previous_lock(env), &fs_err::read(&target)?, Durability::Buffered)?;
+            }
             fs_err::rename(stage.join(name), target)?;
         }
     }

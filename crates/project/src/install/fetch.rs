@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use skillpkg_format::installed::{InstalledSkill, LinkMode};
 use skillpkg_format::lock::{Lock, LockedSkill, Source};
 use skillpkg_format::tarball::{self, Contents, FileRecord};
-use skillpkg_format::{Digest, Kind, Name, Result, error};
+use skillpkg_format::{Digest, Kind, Name, Result};
 use skillpkg_registry::client::Wanted;
 
 use super::commit::Stage;
@@ -81,7 +80,8 @@ impl Session<'_> {
             if let Source::Registry { id, digest, .. } = skill.source {
                 downloads.push(Download { skill, registry: id, digest, shelved: None, contents: OnceLock::new() });
             } else {
-                skills.extend([self.stage_source(skill, &stage.skill(&skill.name))?.installed(skill, LinkMode::Copy)]);
+                skills.extend([Unpacked::from(self.stage_source(skill, &stage.skill(&skill.name))?)
+                    .installed(skill, LinkMode::Copy)]);
                 observer.step();
             }
         }
@@ -152,27 +152,5 @@ impl Session<'_> {
             None => downloads.into_iter().map(finish).collect::<Result<_>>()?,
         });
         Ok(Fetched { skills, confirmed })
-    }
-
-    fn stage_source(&self, locked: &LockedSkill, staged: &Path) -> Result<Unpacked> {
-        let name = &locked.name;
-        let Source::Path { path, files } = &locked.source else {
-            return Err(error!(Invalid, "`{name}` comes from git, which this skillpkg cannot install"));
-        };
-        let skill = self.read_path_source(name, path)?;
-        let Some(files) = files else {
-            // The stage is one level deeper than the environment's folder, where this link will be.
-            fs_err::os::unix::fs::symlink(Path::new("../..").join(path), staged)?;
-            return Ok(Unpacked::from(Contents { files: Vec::new(), manifest: skill.manifest }));
-        };
-        let contents = skill.copy_to(staged)?;
-        if contents.hash() != *files {
-            return Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked")
-                .hint(format!(
-                    "restore them, or lock them as they are with `skillpkg update {name}{}`",
-                    self.env.option()
-                )));
-        }
-        Ok(contents.into())
     }
 }
