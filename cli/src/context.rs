@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use etcetera::BaseStrategy;
+use skillpkg_format::installed::UserFolders;
 use skillpkg_format::{Name, Result, error};
 use skillpkg_project::{Project, RegistryChoice, Session};
 use skillpkg_registry::Home;
@@ -31,9 +32,27 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+fn user_folders() -> Result<UserFolders> {
+    let base = etcetera::choose_base_strategy()
+        .map_err(|_| error!(NotFound, "you have no home folder").hint("set `HOME` to a folder"))?;
+    let claude = variable("CLAUDE_CONFIG_DIR").map(std::path::absolute).transpose()?;
+    Ok(UserFolders { home: std::path::absolute(base.home_dir())?, config: base.config_dir(), claude })
+}
+
 impl<'a> Context<'a> {
     pub fn new(ui: &'a Ui, project: Option<PathBuf>) -> Self {
         Self { ui, began: Instant::now(), project }
+    }
+
+    /// The same context in the user's global project.
+    pub fn global(self) -> Result<Self> {
+        let root = self.global_root()?;
+        fs_err::create_dir_all(&root)?;
+        Ok(Self { project: Some(root), ..self })
+    }
+
+    fn global_root(&self) -> Result<PathBuf> {
+        Ok(self.home()?.config.join("global"))
     }
 
     pub fn home(&self) -> Result<Home> {
@@ -91,8 +110,14 @@ impl<'a> Context<'a> {
 
     /// This command's turn in `env`, else in the environment that `SKILLPKG_ENV` names, else in dev.
     pub fn session(&self, env: Option<&Name>, option: &RegistryOption, offline: bool) -> Result<Session<'a>> {
-        let env = env.cloned().map_or_else(|| self.ambient_env(), |env| Ok(Some(env)))?;
-        Session::open(&self.project_root()?, env.as_ref(), self.registry_choice(option, offline)?, self.ui)
+        let (root, ambient_env) = (self.project_root()?, self.ambient_env()?);
+        // However it is reached, the global project delivers to the same folders.
+        let real = |folder: &Path| fs_err::canonicalize(folder).ok();
+        let is_global = real(&self.global_root()?).is_some_and(|global| Some(global) == real(&root));
+        let (user, choice) = (is_global.then(user_folders).transpose()?, self.registry_choice(option, offline)?);
+        let mut session = Session::open_for(user, &root, env.or(ambient_env.as_ref()), choice, self.ui)?;
+        session.ambient_env = ambient_env;
+        Ok(session)
     }
 
     /// A client of the default registry, for commands that change no project.

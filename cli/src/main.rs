@@ -8,7 +8,8 @@ mod ui;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use clap::builder::styling::{AnsiColor, Styles};
 
 use crate::context::Context;
@@ -32,6 +33,10 @@ pub struct Cli {
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     project: Option<PathBuf>,
 
+    /// Use your own project, whose skills agents see in every folder
+    #[arg(long, short, global = true, help_heading = "Global options")]
+    global: bool,
+
     /// Print the result as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -39,8 +44,14 @@ pub struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    // clap's `conflicts_with` misses two options that stand on either side of the command's name.
+    if cli.global && cli.project.is_some() {
+        Cli::command().error(ErrorKind::ArgumentConflict, "`--global` cannot be used with `--project`").exit();
+    }
     let ui = Ui::new(cli.json);
-    match cli.command.run(&Context::new(&ui, cli.project)) {
+    let context = Context::new(&ui, cli.project);
+    let context = if cli.global { context.global() } else { Ok(context) };
+    match context.and_then(|context| cli.command.run(&context)) {
         Ok(()) => ui.finish(),
         Err(error) => {
             ui.error(&error);

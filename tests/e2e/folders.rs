@@ -23,7 +23,8 @@ fn backed_up(world: &World, content: &str) -> bool {
 
 #[test]
 fn an_edit_stops_what_would_lose_it_and_force_backs_it_up() {
-    for file in [TEXT, ".skillpkg/dev/notes/lib/mine.txt"] {
+    let agents_copies = [".agents/skills/notes/SKILL.md", ".agents/skills/notes/lib/mine.txt"];
+    for file in [TEXT, ".skillpkg/dev/notes/lib/mine.txt"].into_iter().chain(agents_copies) {
         let world = with_notes("copy");
         let same_size = world.read(TEXT).replace("Steps", "Spots");
         world.write(file, &same_size);
@@ -152,11 +153,13 @@ fn after_a_kill_each_folder_is_whole_and_the_next_command_converges() {
         std::thread::sleep(whole_run * (round + 10) / 36);
         child.kill().unwrap();
         child.wait().unwrap();
-        for index in 0..30 {
-            let read = |file| world.read(&format!(".skillpkg/dev/part{index}/{file}"));
+        let folders = [".skillpkg/dev", ".agents/skills", ".claude/skills"];
+        for (folder, index) in folders.into_iter().flat_map(|folder| (0..30).map(move |index| (folder, index))) {
+            let read = |file| world.read(&format!("{folder}/part{index}/{file}"));
             assert!(read("SKILL.md").contains(&format!("Steps of {}.0.0", read("major"))));
         }
         world.run(["verify"]).ok();
+        assert!(!world.project.join(".agents/skills/.skillpkg-stage").exists());
         world.run(["install", "--locked"]).ok();
     }
 }

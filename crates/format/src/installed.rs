@@ -1,7 +1,9 @@
 //! What the last finished install put in one environment's folder.
 //!
 //! `.skillpkg/<env>/<name>/` holds the skills, and `.skillpkg/.state/<env>.json` this record, which is replaced last.
+//! `.skillpkg/.state/.agents.json` records what was delivered to the agents' folders.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -43,6 +45,10 @@ impl Layout {
         self.states().join(format!("{env}.json"))
     }
 
+    pub fn delivered(&self) -> PathBuf {
+        self.states().join(".agents.json")
+    }
+
     /// The lock as it was before its last change here.
     pub fn previous_lock(&self, env: &Name) -> PathBuf {
         self.states().join(format!("{env}.previous.lock"))
@@ -51,6 +57,16 @@ impl Layout {
     pub fn lock(&self, env: &Name) -> PathBuf {
         self.project.join(format!("skillpkg.{env}.lock"))
     }
+}
+
+/// Where a user's agents keep their settings, and so where the global project delivers.
+#[derive(Clone, Debug)]
+pub struct UserFolders {
+    pub home: PathBuf,
+    /// The XDG config folder.
+    pub config: PathBuf,
+    /// `CLAUDE_CONFIG_DIR`.
+    pub claude: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +102,35 @@ pub struct InstalledSkill {
     pub deprecated: Option<Deprecation>,
     /// Empty for a live folder.
     pub files: Vec<FileRecord>,
+}
+
+/// What skillpkg has put in the agents' folders.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivered {
+    pub format: u32,
+    /// The environment that they show.
+    pub env: Name,
+    /// As in [`Installed`].
+    pub checked: Timestamp,
+    pub place: String,
+    /// By real folder, relative to the project when inside it.
+    pub folders: BTreeMap<PathBuf, BTreeMap<Name, Delivery>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    Copy(Vec<FileRecord>),
+    /// A symbolic link with this text.
+    Link(PathBuf),
+}
+
+impl Delivered {
+    /// An unreadable record counts as none: installing adopts the folders that match.
+    pub fn read(layout: &Layout) -> Option<Self> {
+        let record = serde_json::from_slice::<Self>(&fs_err::read(layout.delivered()).ok()?).ok()?;
+        (record.format == FORMAT).then_some(record)
+    }
 }
 
 impl Installed {

@@ -9,6 +9,7 @@ use skillpkg_format::lock::Lock;
 use skillpkg_format::{Name, Result, error};
 
 use crate::edit::Editor;
+use crate::install::places;
 use crate::settings::{self, EnvSettings, Settings};
 
 /// The environments that need no declaring, each promoted from the one before.
@@ -62,6 +63,7 @@ impl Project {
     pub(crate) fn from_text(layout: Layout, text: Option<String>) -> Result<Self> {
         let settings = Settings::parse(text.as_deref().unwrap_or(""), &layout.project.join(settings::FILE))?;
         let project = Self { layout, settings, text };
+        places::listed(project.settings.agents.as_deref()).map_err(|error| error.at(project.settings_path()))?;
         for name in project.settings.env.keys() {
             project.upstreams(name).map_err(|error| error.at(project.settings_path()))?;
         }

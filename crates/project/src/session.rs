@@ -3,11 +3,12 @@
 use std::fs::TryLockError;
 use std::path::Path;
 
-use skillpkg_format::installed::{Installed, Layout};
+use skillpkg_format::installed::{Installed, Layout, UserFolders};
 use skillpkg_format::lock::Lock;
 use skillpkg_format::{Name, Observer, Result, error};
 use skillpkg_registry::client::Client;
 
+use crate::install::places::Reach;
 use crate::registries::Registries;
 use crate::{Environment, Project, RegistryChoice, install};
 
@@ -15,6 +16,10 @@ pub struct Session<'a> {
     pub project: Project,
     pub env: Environment,
     pub observer: &'a dyn Observer,
+    /// The environment that `SKILLPKG_ENV` names, which agents then see.
+    pub ambient_env: Option<Name>,
+    /// Present in the global project, which delivers to the user's own folders.
+    pub(crate) user: Option<UserFolders>,
     pub(crate) registries: Registries,
     /// The command asks what is newest, so the cache cannot stand in for a registry that is down.
     pub(crate) needs_fresh_logs: bool,
@@ -25,6 +30,17 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// Waits for the project's other commands, and finishes what an interrupted one left.
     pub fn open(root: &Path, env: Option<&Name>, choice: RegistryChoice, observer: &'a dyn Observer) -> Result<Self> {
+        Self::open_for(None, root, env, choice, observer)
+    }
+
+    /// As [`Self::open`]; with a `user`, `root` is their global project.
+    pub fn open_for(
+        user: Option<UserFolders>,
+        root: &Path,
+        env: Option<&Name>,
+        choice: RegistryChoice,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
         if !root.is_dir() {
             return Err(error!(NotFound, "there is no folder `{}`", root.display()).hint("make it, or fix `--project`"));
         }
@@ -33,10 +49,20 @@ impl<'a> Session<'a> {
             observer.note("waiting for another skillpkg command in this project");
             turn.file().lock()?;
         }
-        install::recover(&Layout { project: root.to_owned() }, observer)?;
+        let reach = Reach { root: root.to_owned(), anywhere: user.is_some() };
+        install::recover(&Layout { project: root.to_owned() }, &reach, observer)?;
         let project = Project::read(root)?;
         let env = project.environment(env)?;
-        Ok(Self { project, env, observer, registries: Registries::new(choice), needs_fresh_logs: false, _turn: turn })
+        Ok(Self {
+            project,
+            env,
+            observer,
+            ambient_env: None,
+            user,
+            registries: Registries::new(choice),
+            needs_fresh_logs: false,
+            _turn: turn,
+        })
     }
 
     pub fn lock(&self) -> Result<Option<Lock>> {
@@ -55,6 +81,10 @@ impl<'a> Session<'a> {
     /// What is installed. An unreadable record counts as none: installing adopts the folders that match.
     pub fn installed(&self) -> Option<Installed> {
         Installed::read(&self.project.layout.state(&self.env.name)).ok().flatten()
+    }
+
+    pub(crate) fn reach(&self) -> Reach {
+        Reach { root: self.project.root().to_owned(), anywhere: self.user.is_some() }
     }
 
     pub(crate) fn client(&mut self, registry: &Name) -> Result<&mut Client> {

@@ -2,8 +2,9 @@
 //!
 //! `.skillpkg/.stage/` holds the new skill folders, lock, settings and record. Writing its journal is the point of no
 //! return: before, the stage is litter; after, every step is a rename that the next command can repeat. The journal
-//! holds names and never paths, since a cloned project can bring one along.
+//! holds names, and no path but those of agents' folders (see [`docks`]), since a cloned project can bring one along.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,9 +12,11 @@ use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::disk::{self, Durability};
-use skillpkg_format::installed::{Installed, Layout};
+use skillpkg_format::installed::{Delivered, Installed, Layout};
 use skillpkg_format::{Digest, Name, Observer, Result, error};
 
+use super::agents::places::Reach;
+use super::docks::{self, Dock, Docks};
 use super::inspect::{self, Difference};
 use crate::{Plan, settings};
 
@@ -23,6 +26,7 @@ const SKILLS: &str = "skills";
 const LOCK: &str = "lock";
 const SETTINGS: &str = "settings";
 const RECORD: &str = "record";
+const DELIVERED: &str = "delivered";
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
@@ -32,6 +36,8 @@ pub struct Journal {
     old_settings: Option<Digest>,
     old_lock: Option<Digest>,
     pub swaps: Vec<Swap>,
+    #[serde(default)]
+    pub docks: Vec<Dock>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +48,21 @@ pub struct Swap {
     pub back_up: bool,
 }
 
+impl Swap {
+    /// Asks for a backup if the old entry is still in `folder`, and `compare` finds edits or has no record of it.
+    pub fn heed_edits(
+        &mut self,
+        folder: &Path,
+        compare: impl Fn(&Path) -> Result<Option<Vec<Difference>>>,
+    ) -> Result<()> {
+        let path = folder.join(self.name.as_str());
+        if inode(&path)?.is_some_and(|there| Some(there) != self.new) {
+            self.back_up |= compare(&path)?.is_none_or(|it| it.iter().any(Difference::holds_data));
+        }
+        Ok(())
+    }
+}
+
 /// Made on first use, so that a command with nothing to do writes nothing.
 pub struct Stage {
     layout: Layout,
@@ -50,6 +71,8 @@ pub struct Stage {
     made: bool,
     /// `.skillpkg` is new, and goes too if nothing is committed.
     made_parent: bool,
+    reach: Reach,
+    docks: Docks,
 }
 
 fn stage_folder(layout: &Layout) -> PathBuf {
@@ -60,11 +83,11 @@ fn backups(layout: &Layout) -> PathBuf {
     layout.folder().join(".backup")
 }
 
-fn inode(path: &Path) -> Result<Option<u64>> {
+pub fn inode(path: &Path) -> Result<Option<u64>> {
     Ok(disk::if_found(fs_err::symlink_metadata(path))?.map(|metadata| metadata.ino()))
 }
 
-fn digest_of(path: &Path) -> Result<Option<Digest>> {
+pub fn digest_of(path: &Path) -> Result<Option<Digest>> {
     Ok(disk::if_found(fs_err::read(path))?.map(Digest::of))
 }
 
@@ -86,8 +109,21 @@ pub fn replace_record(layout: &Layout, env: &Name, record: &Installed) -> Result
     disk::replace(&layout.state(env), &record.to_json(), Durability::Flushed)
 }
 
+/// Writes `text` at `staged` to replace `target`, and returns the hash of what is there now.
+pub fn stage_file(staged: &Path, text: &str, target: &Path) -> Result<Option<Digest>> {
+    refuse_link(target)?;
+    let old = digest_of(target)?;
+    fs_err::write(staged, text)?;
+    // A power cut may cost a file that is new, never one that was there.
+    if old.is_some() {
+        fs_err::set_permissions(staged, fs_err::metadata(target)?.permissions())?;
+        fs_err::File::open(staged)?.sync_data()?;
+    }
+    Ok(old)
+}
+
 impl Stage {
-    pub fn new(layout: &Layout, env: &Name) -> Result<Self> {
+    pub fn new(layout: &Layout, env: &Name, reach: Reach) -> Result<Self> {
         refuse_links(layout, env)?;
         Ok(Self {
             layout: layout.clone(),
@@ -95,6 +131,8 @@ impl Stage {
             folder: stage_folder(layout),
             made: false,
             made_parent: false,
+            reach,
+            docks: Docks::default(),
         })
     }
 
@@ -122,8 +160,14 @@ impl Stage {
 
     /// Stages the plan's lock and settings if they change, and starts the journal.
     pub fn put_files(&mut self, plan: &Plan) -> Result<Journal> {
-        let mut journal =
-            Journal { format: FORMAT, env: self.env.clone(), old_settings: None, old_lock: None, swaps: Vec::new() };
+        let mut journal = Journal {
+            format: FORMAT,
+            env: self.env.clone(),
+            old_settings: None,
+            old_lock: None,
+            swaps: Vec::new(),
+            docks: Vec::new(),
+        };
         if let Some(text) = &plan.settings {
             journal.old_settings = self.put(SETTINGS, text, &self.layout.project.join(settings::FILE))?;
         }
@@ -133,18 +177,20 @@ impl Stage {
         Ok(journal)
     }
 
-    /// Stages `text` for `target`, and returns the hash of what is there now.
     fn put(&mut self, name: &str, text: &str, target: &Path) -> Result<Option<Digest>> {
-        refuse_link(target)?;
         self.make()?;
-        let (staged, old) = (self.folder.join(name), digest_of(target)?);
-        fs_err::write(&staged, text)?;
-        // A power cut may cost a file that is new, never one that was there.
-        if old.is_some() {
-            fs_err::set_permissions(&staged, fs_err::metadata(target)?.permissions())?;
-            fs_err::File::open(&staged)?.sync_data()?;
-        }
-        Ok(old)
+        stage_file(&self.folder.join(name), text, target)
+    }
+
+    /// Where the new entries of an agents' folder wait.
+    pub fn open_dock(&mut self, folder: &Path, real: &Path) -> Result<PathBuf> {
+        self.make()?;
+        self.docks.open(&self.folder, folder, real)
+    }
+
+    pub fn put_delivered(&mut self, record: &Delivered) -> Result<()> {
+        self.make()?;
+        Ok(fs_err::write(self.folder.join(DELIVERED), serde_json::to_vec(record).map_err(std::io::Error::other)?)?)
     }
 
     pub fn put_record(&mut self, record: &Installed) -> Result<()> {
@@ -159,13 +205,17 @@ impl Stage {
         self.make()?;
         fs_err::write(self.folder.join(JOURNAL), serde_json::to_vec(journal).expect("the journal is plain data"))?;
         (self.made, self.made_parent) = (false, false);
-        apply(&self.layout, journal, observer)
+        apply(&self.layout, &self.reach, journal, observer)
             .map_err(|error| error.hint("once that is fixed, the next command finishes this one"))
     }
 }
 
 impl Drop for Stage {
     fn drop(&mut self) {
+        if self.made {
+            let _ = docks::clear(&self.folder, &self.reach);
+            self.docks.remove_made_folders();
+        }
         if self.made_parent {
             let _ = fs_err::remove_dir_all(self.layout.folder());
         } else if self.made {
@@ -175,7 +225,7 @@ impl Drop for Stage {
 }
 
 /// Finishes the commit of a command that was stopped, or clears the stage of one that had not begun to commit.
-pub fn recover(layout: &Layout, observer: &dyn Observer) -> Result<()> {
+pub fn recover(layout: &Layout, reach: &Reach, observer: &dyn Observer) -> Result<()> {
     let stage = stage_folder(layout);
     if inode(&stage)?.is_none() {
         return Ok(());
@@ -184,6 +234,7 @@ pub fn recover(layout: &Layout, observer: &dyn Observer) -> Result<()> {
     let journal = disk::if_found(fs_err::read(stage.join(JOURNAL)))?
         .and_then(|json| serde_json::from_slice::<Journal>(&json).ok());
     let Some(mut journal) = journal.filter(|journal| journal.format == FORMAT) else {
+        docks::clear(&stage, reach)?;
         return Ok(fs_err::remove_dir_all(stage)?);
     };
     refuse_links(layout, &journal.env)?;
@@ -191,17 +242,16 @@ pub fn recover(layout: &Layout, observer: &dyn Observer) -> Result<()> {
     // The old folders may have been edited since they were surveyed.
     let record = Installed::read(&layout.state(&journal.env)).ok().flatten();
     for swap in &mut journal.swaps {
-        let folder = layout.skill(&journal.env, &swap.name);
-        if inode(&folder)?.is_some_and(|there| Some(there) != swap.new) {
-            let old = record.as_ref().and_then(|record| record.skill(&swap.name));
-            let differences = old.map(|old| inspect::compare(&folder, layout, old, None)).transpose()?;
-            swap.back_up |= differences.is_none_or(|it| it.iter().any(Difference::holds_data));
-        }
+        let old = record.as_ref().and_then(|record| record.skill(&swap.name));
+        let compare = |path: &Path| old.map(|old| inspect::compare(path, layout, old, None)).transpose();
+        swap.heed_edits(&layout.env(&journal.env), compare)?;
     }
-    apply(layout, &journal, observer)
+    let delivered = Delivered::read(layout);
+    journal.docks.iter_mut().try_for_each(|dock| dock.heed_edits(reach, delivered.as_ref()))?;
+    apply(layout, reach, &journal, observer)
 }
 
-fn apply(layout: &Layout, journal: &Journal, observer: &dyn Observer) -> Result<()> {
+fn apply(layout: &Layout, reach: &Reach, journal: &Journal, observer: &dyn Observer) -> Result<()> {
     let (stage, env) = (stage_folder(layout), &journal.env);
     let files = [
         (SETTINGS, layout.project.join(settings::FILE), journal.old_settings),
@@ -224,15 +274,20 @@ fn apply(layout: &Layout, journal: &Journal, observer: &dyn Observer) -> Result<
         fs_err::rename(&staged_skills, &folder)?;
     }
 
-    if stage.join(RECORD).exists() {
-        fs_err::create_dir_all(layout.states())?;
-        fs_err::rename(stage.join(RECORD), layout.state(env))?;
+    journal.docks.iter().try_for_each(|dock| dock.apply(layout, reach, observer))?;
+
+    for (name, target) in [(DELIVERED, layout.delivered()), (RECORD, layout.state(env))] {
+        if stage.join(name).exists() {
+            fs_err::create_dir_all(layout.states())?;
+            fs_err::rename(stage.join(name), target)?;
+        }
     }
     fs_err::remove_file(stage.join(JOURNAL))?;
+    docks::clear(&stage, reach)?;
     Ok(fs_err::remove_dir_all(stage)?)
 }
 
-fn apply_swap(
+pub fn apply_swap(
     layout: &Layout,
     staged_skills: &Path,
     folder: &Path,
@@ -282,7 +337,10 @@ pub fn back_up(layout: &Layout, old: &Path, name: &Name, observer: &dyn Observer
         // The edits are in the cache, which may be cleaned.
         copy_folder(old, &backup)?;
     } else {
-        fs_err::rename(old, &backup)?;
+        match fs_err::rename(old, &backup) {
+            Err(fault) if fault.kind() == ErrorKind::CrossesDevices => copy_entry(old, &backup)?,
+            moved => moved?,
+        }
     }
     observer.note(&format!("the edited `{name}` is backed up in `{}`", backup.display()));
     Ok(())
@@ -290,16 +348,16 @@ pub fn back_up(layout: &Layout, old: &Path, name: &Name, observer: &dyn Observer
 
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     fs_err::create_dir(to)?;
-    for entry in fs_err::read_dir(from)? {
+    fs_err::read_dir(from)?.try_for_each(|entry| {
         let entry = entry?;
-        let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
-        if kind.is_dir() {
-            copy_folder(&from, &to)?;
-        } else if kind.is_symlink() {
-            fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, to)?;
-        } else {
-            fs_err::copy(from, to)?;
-        }
+        copy_entry(&entry.path(), &to.join(entry.file_name()))
+    })
+}
+
+fn copy_entry(from: &Path, to: &Path) -> Result<()> {
+    match fs_err::symlink_metadata(from)?.file_type() {
+        kind if kind.is_dir() => copy_folder(from, to),
+        kind if kind.is_symlink() => Ok(fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, to)?),
+        _ => Ok(fs_err::copy(from, to).map(drop)?),
     }
-    Ok(())
 }

@@ -20,6 +20,9 @@ pub struct Difference {
     /// Within the skill's folder; empty for the folder itself.
     pub path: String,
     pub problem: Problem,
+    /// The agents' folder that holds this copy of the skill; absent for the environment's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agents_folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,14 +54,14 @@ impl fmt::Display for Problem {
 }
 
 impl Difference {
-    fn of_folder(problem: Problem) -> Self {
-        Self { path: String::new(), problem }
+    pub(super) fn of_folder(problem: Problem) -> Self {
+        Self { path: String::new(), problem, agents_folder: None }
     }
 
     /// This difference, at its path from the project's root.
     pub fn report(&self, env: &Name, skill: &Name) -> Error {
-        let folder = Layout { project: PathBuf::new() }.skill(env, skill);
-        error!(Untrusted, "{}", self.problem).at(folder.join(&self.path))
+        let folder = self.agents_folder.clone().unwrap_or_else(|| Layout { project: PathBuf::new() }.env(env));
+        error!(Untrusted, "{}", self.problem).at(folder.join(skill.as_str()).join(&self.path))
     }
 
     /// Whether someone's work is in it. Anything else is damage, which installing repairs.
@@ -85,8 +88,8 @@ fn machine_restarted_since(time: Timestamp) -> bool {
 }
 
 /// Installed files are not flushed, so after a restart they are hashed once. So are those of a copied project.
-pub fn is_believed(record: &Installed, layout: &Layout) -> bool {
-    !machine_restarted_since(record.checked) && place(layout).is_ok_and(|place| place == record.place)
+pub fn is_believed(checked: Timestamp, recorded_place: &str, layout: &Layout) -> bool {
+    !machine_restarted_since(checked) && place(layout).is_ok_and(|place| place == recorded_place)
 }
 
 /// Whether `skill` is the record of installing `locked`.
@@ -98,7 +101,7 @@ pub fn records(skill: &InstalledSkill, locked: &LockedSkill) -> bool {
         }
 }
 
-fn is_executable(mode: u32) -> bool {
+pub fn is_executable(mode: u32) -> bool {
     mode & 0o100 != 0
 }
 
@@ -176,10 +179,12 @@ pub fn compare_files(folder: &Path, files: &[FileRecord], checked: Option<Timest
                 Some(_) if torn_before.is_some_and(|time| metadata.mtime() <= time.as_second()) => Problem::Torn,
                 Some(_) => Problem::Modified,
             };
-            differences.push(Difference { path, problem });
+            differences.push(Difference { path, problem, agents_folder: None });
         }
     }
-    differences.extend(expected.into_keys().map(|path| Difference { path: path.into(), problem: Problem::Missing }));
+    differences.extend(
+        expected.into_keys().map(|path| Difference { path: path.into(), ..Difference::of_folder(Problem::Missing) }),
+    );
     differences.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(differences)
 }
@@ -193,9 +198,13 @@ pub fn require_identical(folder: &Path, layout: &Layout, skill: &InstalledSkill)
     if !compare(folder, layout, skill, None)?.iter().any(Difference::holds_data) {
         return Ok(());
     }
-    Err(error!(Invalid, "skillpkg did not install this folder, and it differs from `{}`", skill.locked.name)
+    Err(foreign(folder, &skill.locked.name))
+}
+
+pub fn foreign(folder: &Path, name: &Name) -> Error {
+    error!(Invalid, "skillpkg did not install this folder, and it differs from `{name}`")
         .at(folder)
-        .hint("move it away, then run the command again"))
+        .hint("move it away, then run the command again")
 }
 
 pub fn verify(

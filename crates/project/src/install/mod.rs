@@ -1,13 +1,17 @@
 //! The installer: surveys what is there, stages what is missing, and commits by renaming.
 
+mod agents;
 mod commit;
+mod docks;
 mod fetch;
 mod inspect;
 mod links;
 mod survey;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+pub(crate) use agents::places;
 pub(crate) use commit::recover;
 use commit::{Journal, Stage, Swap};
 pub use inspect::Difference;
@@ -46,6 +50,8 @@ pub struct Outcome {
     pub written: Vec<Name>,
     /// The skills whose folders were removed.
     pub removed: Vec<Name>,
+    /// The agents' folders in which a skill was written or removed.
+    pub delivered: Vec<PathBuf>,
 }
 
 impl Staged {
@@ -64,21 +70,22 @@ impl Outcome {
     fn new(plan: Plan, journal: &Journal) -> Self {
         let names =
             |written| journal.swaps.iter().filter(|it| it.new.is_some() == written).map(|it| it.name.clone()).collect();
-        Self { changes: plan.changes(), lock: plan.lock, written: names(true), removed: names(false) }
+        let delivered = journal.docks.iter().filter(|it| !it.swaps.is_empty()).map(|it| it.folder.clone()).collect();
+        Self { delivered, changes: plan.changes(), lock: plan.lock, written: names(true), removed: names(false) }
     }
 }
 
 impl Session<'_> {
     /// Stages the lock and the settings alone.
     pub fn stage_lock(&self, plan: Plan) -> Result<Staged> {
-        let mut stage = Stage::new(&self.project.layout, &self.env.name)?;
+        let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
         let journal = stage.put_files(&plan)?;
         Ok(Staged { plan, installed: None, stage, journal })
     }
 
     /// Stages the lock, the settings and every skill folder that differs from the lock.
     pub fn stage(&mut self, plan: Plan, options: InstallOptions) -> Result<Staged> {
-        let mut stage = Stage::new(&self.project.layout, &self.env.name)?;
+        let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
         let mut record = self.installed();
         let survey = Survey::take(self, &plan.lock, record.as_ref(), options)?;
         let mut fetched = self.fetch(&plan.lock, &survey.missing, options.link_mode.unwrap_or_default(), &mut stage)?;
@@ -122,6 +129,7 @@ impl Session<'_> {
         if record.as_ref() != Some(&installed) {
             stage.put_record(&installed)?;
         }
+        self.stage_deliveries(&plan, &installed.skills, options, &mut stage, &mut journal)?;
         Ok(Staged { plan, installed: Some(installed), stage, journal })
     }
 
@@ -154,8 +162,14 @@ impl Session<'_> {
         Error::gather(reports, |count| format!("{count} skills are yanked for security"))
     }
 
-    /// Hashes every installed file, and returns how each locked skill differs from its lock.
+    /// Hashes every installed file, the agents' copies too, and returns how each locked skill differs from its lock.
     pub fn verify(&self, lock: &Lock) -> Result<BTreeMap<Name, Vec<Difference>>> {
-        inspect::verify(&self.project.layout, &self.env.name, lock, self.installed().as_ref(), self.observer)
+        let record = self.installed();
+        let mut report = inspect::verify(&self.project.layout, &self.env.name, lock, record.as_ref(), self.observer)?;
+        for (name, differences) in record.map(|it| self.verify_deliveries(&it.skills)).transpose()?.unwrap_or_default()
+        {
+            report.entry(name).or_default().extend(differences);
+        }
+        Ok(report)
     }
 }

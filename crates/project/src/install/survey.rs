@@ -30,7 +30,7 @@ pub struct Survey<'a> {
     pub keeps_edits: bool,
 }
 
-enum Verdict {
+pub enum Verdict {
     Keep,
     /// Kept, with the user's edits in it.
     KeepEdited(Vec<Difference>),
@@ -41,6 +41,26 @@ enum Verdict {
     Blocked(Vec<Difference>),
 }
 
+impl Verdict {
+    /// For a folder that differs so from its record, and `stays` as it is recorded or must go.
+    pub fn on(differences: Vec<Difference>, stays: bool, force: bool) -> Self {
+        match (stays, differences.iter().any(Difference::is_edit)) {
+            (true, _) if differences.is_empty() => Self::Keep,
+            (true, true) if !force => Self::KeepEdited(differences),
+            (false, true) if !force => Self::Blocked(differences),
+            _ => Self::Clear { back_up: differences.iter().any(Difference::holds_data) },
+        }
+    }
+}
+
+/// Names the edits in a skill that `stays`, or that the command would lose.
+pub fn edits(env: &Name, name: &Name, stays: bool, differences: &[Difference]) -> Error {
+    let so = if stays { ", so it is not what the lock says" } else { " that this would lose" };
+    error!(Invalid, "`{name}` has edits{so}")
+        .with_details(differences.iter().map(|it| it.report(env, name)))
+        .hint("run the command again with `--force` to move your edits to a backup")
+}
+
 impl<'a> Survey<'a> {
     pub fn take(
         session: &Session,
@@ -49,7 +69,8 @@ impl<'a> Survey<'a> {
         options: InstallOptions,
     ) -> Result<Self> {
         let (layout, env) = (&session.project.layout, &session.env.name);
-        let record_is_believed = record.is_some_and(|record| inspect::is_believed(record, layout));
+        let record_is_believed =
+            record.is_some_and(|record| inspect::is_believed(record.checked, &record.place, layout));
         let mut survey = Self { record_is_believed, ..Self::default() };
         let folder_exists = layout.env(env).exists();
         let recorded = record.map_or(&[][..], |record| &record.skills);
@@ -65,13 +86,7 @@ impl<'a> Survey<'a> {
                 return Ok(Verdict::Keep);
             }
             let differences = inspect::compare(&folder, layout, skill, record.map(|record| record.checked))?;
-            let edited = differences.iter().any(Difference::is_edit);
-            Ok(match (stays, edited) {
-                (true, _) if differences.is_empty() => Verdict::Keep,
-                (true, true) if !options.force => Verdict::KeepEdited(differences),
-                (false, true) if !options.force => Verdict::Blocked(differences),
-                _ => Verdict::Clear { back_up: differences.iter().any(Difference::holds_data) },
-            })
+            Ok(Verdict::on(differences, stays, options.force))
         };
         let verdicts: Result<Vec<_>> = match recorded.len() {
             _ if !folder_exists => Ok(recorded.iter().map(|_| Verdict::Clear { back_up: false }).collect()),
@@ -82,20 +97,15 @@ impl<'a> Survey<'a> {
         let (mut kept, mut faults) = (BTreeSet::new(), Vec::new());
         for (skill, verdict) in recorded.iter().zip(verdicts?) {
             let name = &skill.locked.name;
-            let edits = |what: &str, differences: &[Difference]| {
-                error!(Invalid, "`{name}` {what}")
-                    .with_details(differences.iter().map(|it| it.report(env, name)))
-                    .hint("run the command again with `--force` to move your edits to a backup")
-            };
             match verdict {
                 Verdict::Keep => drop(kept.insert(name)),
                 Verdict::KeepEdited(differences) => {
                     kept.insert(name);
                     survey.keeps_edits = true;
-                    let report = edits("has edits, so it is not what the lock says", &differences);
+                    let report = edits(env, name, true, &differences);
                     if options.exact { faults.push(report) } else { session.observer.warn(report) }
                 }
-                Verdict::Blocked(differences) => faults.push(edits("has edits that this would lose", &differences)),
+                Verdict::Blocked(differences) => faults.push(edits(env, name, false, &differences)),
                 Verdict::Clear { back_up } => {
                     survey.back_up.extend(back_up.then(|| name.clone()));
                     let respelt = |locked: &LockedSkill| locked.name.as_str() != name.as_str();
