@@ -1,9 +1,11 @@
-use skillpkg_format::{Requirement, Result};
-use skillpkg_project::settings::Want;
-use skillpkg_project::{Addition, InstallOptions};
+use std::path::PathBuf;
+
+use skillpkg_format::text::count;
+use skillpkg_format::{Name, Result, error};
+use skillpkg_project::InstallOptions;
 
 use super::changing::{ChangeOptions, EnvOption, SourceOptions};
-use crate::context::Context;
+use crate::context::{Context, variable};
 
 /// Install the project's skills, or add new ones
 ///
@@ -12,12 +14,29 @@ use crate::context::Context;
 #[derive(clap::Args)]
 #[command(visible_alias = "add")]
 #[command(
-    after_help = "Examples:\n  skillpkg install contract_field_extractor@^2\n  skillpkg install --env prod --locked"
+    after_help = "Examples:\n  skillpkg install contract_field_extractor@^2\n  skillpkg install anthropics/skills --skill pdf,docx\n  \
+    skillpkg install ./my-skills\n  skillpkg install --env prod --locked"
 )]
 pub struct Args {
-    /// NAME or NAME@RANGE
+    /// NAME[@RANGE], a folder (./PATH), a git URL, or OWNER/REPO[/PATH][#REF] on GitHub
     #[arg(value_name = "SPEC")]
     specs: Vec<String>,
+
+    /// Take only these skills of a folder or repository
+    #[arg(long = "skill", short, value_name = "NAME", value_delimiter = ',', requires = "specs")]
+    skills: Vec<String>,
+
+    /// Look only in this folder of a repository
+    #[arg(long, value_name = "FOLDER", requires = "specs")]
+    path: Option<String>,
+
+    /// Install one skill of a folder or repository under another name
+    #[arg(long = "as", value_name = "NAME", requires = "specs")]
+    rename: Option<Name>,
+
+    /// Install the skills that can be read even if others cannot, and then exit with 1
+    #[arg(long, requires = "specs")]
+    keep_going: bool,
 
     #[command(flatten)]
     env: EnvOption,
@@ -35,15 +54,24 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    let mut unreadable = Ok(());
     let plan = if args.locked || (args.specs.is_empty() && args.sources.registry.registry.is_none()) {
         session.plan_sync(args.locked)?
     } else {
-        let addition = |spec: &String| {
-            let Requirement { name, range } = spec.parse()?;
-            Ok(Addition { name, want: range.map(|range| Want::Registry { range, registry: None }) })
-        };
-        session.plan_add(args.specs.iter().map(addition).collect::<Result<_>>()?, args.env.scope())?
+        let home = variable("HOME").map(PathBuf::from);
+        let picked =
+            session.pick(&args.specs, args.path.as_deref(), &args.skills, args.rename.as_ref(), home.as_deref())?;
+        if !picked.faults.is_empty() {
+            let fault =
+                error!(Invalid, "{} cannot be read", count(picked.faults.len(), "skill")).with_details(picked.faults);
+            if !args.keep_going {
+                return Err(fault.hint("pick others with `--skill NAME`, or take all the rest with `--keep-going`"));
+            }
+            unreadable = Err(fault);
+        }
+        session.plan_add(picked.additions, args.env.scope())?
     };
     let options = InstallOptions { exact: args.locked, ..args.change.install_options() };
-    args.change.apply(&mut session, plan, options, context)
+    args.change.apply(&mut session, plan, options, context)?;
+    unreadable
 }

@@ -13,7 +13,8 @@ pub struct Editor {
 
 /// The key in `table` that spells `name`, else `name` itself.
 fn key_for(table: &dyn TableLike, name: &str) -> String {
-    let same = |key: &&str| key.parse::<Name>().ok() == name.parse().ok();
+    let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+    let same = |key: &&str| key.len() == name.len() && key.bytes().map(fold).eq(name.bytes().map(fold));
     table.iter().map(|(key, _)| key).find(same).unwrap_or(name).to_owned()
 }
 
@@ -63,6 +64,11 @@ impl Editor {
                 fields(&[("version", Some(range.as_str())), ("registry", Some(registry.as_str()))])
             }
             Want::Path { path } => fields(&[("path", Some(path))]),
+            Want::Git { url, reference, path } => fields(&[
+                ("git", Some(url.as_str())),
+                ("path", path.as_deref().map(|path| if path.is_empty() { "." } else { path })),
+                ("ref", reference.as_ref().map(|it| it.as_str())),
+            ]),
         };
         let table = self.table(&skills_path(env));
         let key = key_for(table, name.as_str());

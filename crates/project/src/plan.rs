@@ -9,6 +9,7 @@ use crate::edit::Editor;
 use crate::registries::default_name;
 use crate::settings::{self, Want};
 use crate::solve::{Preferences, Root, Roots, unmet};
+use crate::sources::Request;
 use crate::{Project, Session};
 
 pub struct Plan {
@@ -93,6 +94,7 @@ impl Session<'_> {
     pub fn plan_add(&mut self, additions: Vec<Addition>, scope: Scope) -> Result<Plan> {
         let (original, env) = (self.project.text.clone(), self.env.name.clone());
         let table = (scope == Scope::Environment).then_some(&env);
+        self.refuse_clashes(&additions, scope)?;
         let mut editor = Editor::new(&self.project)?;
         let named_registry = if additions.is_empty() {
             self.project.require_existing()?;
@@ -123,7 +125,9 @@ impl Session<'_> {
                     Want::Registry { range: Range::any(), registry }
                 }
             };
-            editor.set_skill(table, name, &want);
+            if table.map_or(current, |_| own) != Some(&want) || matches!(want, Want::Registry { .. }) {
+                editor.set_skill(table, name, &want);
+            }
         }
         self.adopt(&editor)?;
         let named = additions.iter().map(|addition| addition.name.clone()).collect();
@@ -138,6 +142,40 @@ impl Session<'_> {
             }
         }
         self.with_settings(plan, original, &editor)
+    }
+
+    /// A skill never takes the name of one from another source, except as an environment's stand-in.
+    fn refuse_clashes(&self, additions: &[Addition], scope: Scope) -> Result<()> {
+        let (table, env_option) = match scope {
+            Scope::Project => (&self.project.settings.skills, String::new()),
+            Scope::Environment => (&self.env.settings.skills, format!(" --env {}", self.env.name)),
+        };
+        let mut taken: BTreeMap<_, _> = table.iter().collect();
+        let is_unregistered = |it: &Addition| matches!(it.want, Some(Want::Path { .. } | Want::Git { .. }));
+        let lock = if scope == Scope::Project && additions.iter().any(is_unregistered) { self.lock()? } else { None };
+        let registry = Want::Registry { range: Range::any(), registry: None };
+        taken.extend(
+            lock.iter()
+                .flat_map(|lock| &lock.skills)
+                .filter(|it| !it.direct && !table.contains_key(&it.name))
+                .map(|it| (&it.name, &registry)),
+        );
+        let mut clashes = Vec::new();
+        for Addition { name, want } in additions {
+            let want = want.as_ref().or(table.get(name)).unwrap_or(&registry);
+            if let Some(first) = taken.insert(name, want).filter(|first| !first.has_source_of(want)) {
+                let hint = match table.contains_key(name) {
+                    true => format!(
+                        "run `skillpkg remove {name}{env_option}` first, or keep both: `--as NAME` renames a path or git skill"
+                    ),
+                    false => format!("install the path or git skill by itself, with `--skill {name} --as NAME`"),
+                };
+                clashes.push(
+                    error!(Invalid, "two skills are named `{name}`: one from {first}, and one from {want}").hint(hint),
+                );
+            }
+        }
+        Error::gather(clashes, |count| format!("{count} names are taken"))
     }
 
     /// Removes skills from `skillpkg.toml`, or just from the lock of an environment that follows its lock.
@@ -206,7 +244,9 @@ impl Session<'_> {
 
     /// Plans from the edited settings from now on.
     fn adopt(&mut self, editor: &Editor) -> Result<()> {
-        self.project = Project::from_text(self.project.layout.clone(), Some(editor.text()))?;
+        let mut project = Project::from_text(self.project.layout.clone(), Some(editor.text()))?;
+        project.settings.memo = self.project.settings.memo.clone();
+        self.project = project;
         self.env = self.project.environment(Some(&self.env.name))?;
         Ok(())
     }
@@ -235,15 +275,6 @@ impl Session<'_> {
         }
     }
 
-    pub(crate) fn root(&self, name: &Name, want: &Want, _known: Option<&Lock>) -> Result<Root> {
-        Ok(match want {
-            Want::Registry { range, registry } => {
-                Root::Registry { registry: registry.clone().unwrap_or_else(default_name), range: range.clone() }
-            }
-            Want::Path { path } => Root::Fixed(self.pin_path(name, path)?),
-        })
-    }
-
     /// What the environment asks for. One that follows its lock listens to the settings only for the `named` skills.
     fn asked(&self, before: Option<&Lock>, named: &BTreeSet<Name>, updating: &BTreeSet<Name>) -> Result<Asked> {
         let followed = before.filter(|_| self.env.from.is_some());
@@ -260,16 +291,22 @@ impl Session<'_> {
             asked.local.retain(|name, _| lock.skill(name).is_some_and(|skill| skill.local));
         }
         let heard = |(name, _): &(&Name, &Want)| followed.is_none() || named.contains(name);
-        let root =
-            |name, want| self.root(name, want, before.or(upstream.as_ref()).filter(|_| !updating.contains(name)));
-        for (name, want) in self.project.settings.skills.iter().filter(heard) {
-            asked.shared.insert(name.clone(), root(name, want)?);
-        }
-        for (name, want) in self.env.settings.skills.iter().filter(heard) {
+        let roots = |table: &BTreeMap<Name, Want>| -> Result<Roots> {
+            let request = |(name, want)| Request { name, want, updating: updating.contains(name) };
+            let requests: Vec<_> = table.iter().filter(heard).map(request).collect();
+            Ok(requests
+                .iter()
+                .map(|it| it.name.clone())
+                .zip(self.roots(&requests, before.or(upstream.as_ref()))?)
+                .collect())
+        };
+        asked.shared.extend(roots(&self.project.settings.skills)?);
+        for (name, root) in roots(&self.env.settings.skills)? {
+            let want = &self.env.settings.skills[&name];
             // Past dev, another version of a shared skill is what this environment tries, so it is what travels.
-            let is_shared = asked.shared.contains_key(name) || travelling.contains_key(name);
+            let is_shared = asked.shared.contains_key(&name) || travelling.contains_key(&name);
             let travels = self.env.from.is_some() && is_shared && !matches!(want, Want::Path { .. });
-            (if travels { &mut asked.shared } else { &mut asked.local }).insert(name.clone(), root(name, want)?);
+            (if travels { &mut asked.shared } else { &mut asked.local }).insert(name, root);
         }
         Ok(asked)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
@@ -11,6 +12,9 @@ use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::{Digest, Name, Range, Result, error, text};
+use skillpkg_registry::git::{GitRef, GitUrl};
+
+use crate::sources::Memo;
 
 pub const FILE: &str = "skillpkg.toml";
 const FORMAT: u32 = 1;
@@ -32,6 +36,9 @@ pub struct Settings {
     /// Environments by name. `dev`, `staging` and `prod` exist without being declared.
     #[serde(deserialize_with = "by_name")]
     pub env: BTreeMap<Name, EnvSettings>,
+    /// What has been read of the sources that these settings name.
+    #[serde(skip)]
+    pub(crate) memo: Arc<Memo>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -101,8 +108,21 @@ impl From<StringOr<RegistryTable>> for RegistrySetting {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "StringOr<WantTable>")]
 pub enum Want {
-    Registry { range: Range, registry: Option<Name> },
-    Path { path: String },
+    Registry {
+        range: Range,
+        registry: Option<Name>,
+    },
+    Path {
+        path: String,
+    },
+    // With no `path`, the skill is looked for by its name.
+    Git {
+        #[schemars(with = "String")]
+        url: GitUrl,
+        #[schemars(with = "Option<String>")]
+        reference: Option<GitRef>,
+        path: Option<String>,
+    },
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -111,23 +131,61 @@ struct WantTable {
     version: Option<Range>,
     /// A name from `[registries]`.
     registry: Option<Name>,
-    /// A folder, relative to the project.
+    /// A folder: inside the `git` repository, else relative to the project.
     path: Option<String>,
+    /// The URL of a git repository.
+    git: Option<String>,
+    /// A branch, tag or commit of the `git` repository; its default branch if absent.
+    #[serde(rename = "ref")]
+    reference: Option<String>,
+    /// The same as `ref`.
+    rev: Option<String>,
+    /// The same as `ref`.
+    branch: Option<String>,
+    /// The same as `ref`.
+    tag: Option<String>,
 }
 
 impl TryFrom<StringOr<WantTable>> for Want {
     type Error = skillpkg_format::Error;
 
     fn try_from(value: StringOr<WantTable>) -> Result<Self> {
-        match value {
-            StringOr::String(range) => Ok(Self::Registry { range: range.parse()?, registry: None }),
-            StringOr::Table(WantTable { version, registry, path: None }) => {
-                Ok(Self::Registry { range: version.unwrap_or_else(Range::any), registry })
+        let WantTable { version, registry, path, git, reference, rev, branch, tag } = match value {
+            StringOr::String(range) => return Ok(Self::Registry { range: range.parse()?, registry: None }),
+            StringOr::Table(table) => table,
+        };
+        let references: Vec<_> = [reference, rev, branch, tag].into_iter().flatten().collect();
+        if references.len() > git.iter().len() {
+            return Err(error!(
+                Invalid,
+                "a skill has at most one of `ref`, `rev`, `branch` and `tag`, and only with `git`"
+            ));
+        }
+        match (git, path) {
+            (None, None) => Ok(Self::Registry { range: version.unwrap_or_else(Range::any), registry }),
+            _ if version.is_some() || registry.is_some() => {
+                Err(error!(Invalid, "a skill has one source: `version` and `registry`, or `git`, or `path`"))
             }
-            StringOr::Table(WantTable { version: None, registry: None, path: Some(path) }) => Ok(Self::Path { path }),
-            StringOr::Table(_) => Err(error!(Invalid, "a skill has one source: `version` and `registry`, or `path`")),
+            (None, Some(path)) if Path::new(&path).is_absolute() => {
+                Err(error!(Invalid, "a `path` is relative to the project, so that the lock works on any machine"))
+            }
+            (None, Some(path)) => Ok(Self::Path { path }),
+            (Some(url), path) => Ok(Self::Git {
+                url: url.parse()?,
+                reference: references.first().map(|it| it.parse()).transpose()?,
+                path: path.as_deref().map(inner_path).transpose()?,
+            }),
         }
     }
+}
+
+/// The one spelling of a folder inside a repository; empty for its root.
+pub(crate) fn inner_path(text: &str) -> Result<String> {
+    let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.contains(&"..") {
+        return Err(error!(Invalid, "the path `{text}` must stay inside its repository, so it cannot have `..`"));
+    }
+    Ok(parts.join("/"))
 }
 
 /// Unlike `#[serde(untagged)]`, this keeps the table's own error, such as an unknown key.
@@ -179,7 +237,39 @@ impl Want {
         match (self, &skill.source) {
             (Self::Registry { range, .. }, Source::Registry { .. }) => range.matches(&skill.version),
             (Self::Path { path }, Source::Path { path: locked, .. }) => path == locked,
+            (Self::Git { url, reference, path }, Source::Git { url: from, reference: at, path: folder, .. }) => {
+                from.parse().is_ok_and(|from| *url == from)
+                    && reference.as_ref().map(GitRef::as_str) == at.as_deref()
+                    && path.as_ref().is_none_or(|path| path == folder)
+            }
             _ => false,
+        }
+    }
+
+    /// Whether both are the same skill, at whatever version or ref.
+    pub(crate) fn has_source_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Registry { .. }, Self::Registry { .. }) => true,
+            (Self::Path { path }, Self::Path { path: other }) => {
+                Path::new(".").join(path) == Path::new(".").join(other)
+            }
+            (Self::Git { url, path, .. }, Self::Git { url: other, path: folder, .. }) => {
+                url == other && path.as_ref().zip(folder.as_ref()).is_none_or(|(path, folder)| path == folder)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The source, for messages.
+impl fmt::Display for Want {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Registry { registry: None, .. } => f.write_str("the registry"),
+            Self::Registry { registry: Some(name), .. } => write!(f, "the registry `{name}`"),
+            Self::Path { path } => write!(f, "the folder `{path}`"),
+            Self::Git { url, path: Some(path), .. } if !path.is_empty() => write!(f, "`{path}` in `{url}`"),
+            Self::Git { url, .. } => write!(f, "`{url}`"),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{Manifest, Skill};
 use crate::{Error, Name, Observer, Recorder, Result, Silent, Warning, error};
 
 /// How far below a path skills are looked for.
-const MAX_DEPTH: usize = 64;
+pub(super) const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Discovered {
@@ -29,7 +29,7 @@ pub struct Failure {
 }
 
 /// What a walk comes across.
-enum Found {
+pub(super) enum Found {
     Folder(Place),
     Warning(Warning),
     Failure(Failure),
@@ -141,7 +141,7 @@ fn is_installed(real: &Path) -> bool {
 }
 
 /// Never follows a link to a folder: a target inside the tree is found where it is.
-fn walk(place: &Place, tree: &Tree, depth_left: usize) -> Vec<Found> {
+pub(super) fn walk(place: &Place, tree: &Tree, depth_left: usize) -> Vec<Found> {
     let listing = match place.list() {
         Ok(listing) => listing,
         Err(error) => return vec![Found::Failure(Failure { path: place.shown.clone(), error })],

@@ -7,6 +7,7 @@
 //!
 //! `docs/manifest.md` has every key and rule.
 
+mod collection;
 mod data;
 mod discover;
 mod front_matter;
@@ -24,6 +25,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use self::collection::Collection;
 pub use self::discover::{Discovered, Failure, discover};
 pub(crate) use self::interface::is_schema_file;
 pub use self::interface::{Interface, SHARED_SCHEMAS};
@@ -31,6 +33,7 @@ pub use self::keys::{Example, FailureMode, Level, Permission, manifest_schema};
 pub use self::manifest::{Entry, Manifest};
 pub(crate) use self::root::RootFiles;
 pub use self::root::is_manifest_name;
+pub use self::spelling::name_from_folder;
 use self::tree::{Place, Tree};
 use crate::{Error, Name, Observer, Result, error};
 
@@ -90,7 +93,7 @@ impl Skill {
             let name = own_name(manifest, place).or_else(|fault| spare.cloned().ok_or(fault));
             name.map_err(|fault| selection.faults.push(fault)).ok()
         });
-        let (files, faults) = selection.check(folder);
+        let (files, faults) = selection.check(place);
         Error::gather(faults, |count| format!("the skill in `{}` has {count} faults", folder.display()))?;
         Ok(manifest.zip(name).map(|(manifest, name)| Self { name, folder: folder.clone(), manifest, files }))
     }

@@ -2,7 +2,7 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::ignores::Ignores;
 use super::tree::{INSTALLED, Place, Tree, dangling};
@@ -74,7 +74,7 @@ impl<'a> Selection<'a> {
                 let Some(target) = self.follow(&child) else { continue };
                 views.push((std::mem::replace(&mut child.real, target), listing.ignores.clone()));
                 if is_folder {
-                    child.ignores = Ignores::above(&child.real)?;
+                    child.ignores = child.ignores.restart_at(&child.real)?;
                 }
             }
             if is_folder {
@@ -137,10 +137,13 @@ impl<'a> Selection<'a> {
     }
 
     /// The files, and every fault with those of paths and secrets added.
-    pub fn check(mut self, folder: &Path) -> (Vec<SourceFile>, Vec<Error>) {
+    pub fn check(mut self, place: &Place) -> (Vec<SourceFile>, Vec<Error>) {
+        let folder = &place.shown;
         for file in &self.files {
             self.faults.extend(self.checker.place(&file.path).err().map(|fault| fault.at(folder)));
-            self.faults.extend(secrets::check(file, &folder.join(&file.path)).err());
+            if !place.ignores.is_of_commit() {
+                self.faults.extend(secrets::check(file, &folder.join(&file.path)).err());
+            }
         }
         (self.files, self.faults)
     }

@@ -8,7 +8,7 @@ pub(super) fn name(text: &str) -> Option<Name> {
 }
 
 /// A folder's name, with a `-` for each run of characters that a name cannot hold.
-pub(super) fn name_from_folder(folder: &str) -> Option<Name> {
+pub fn name_from_folder(folder: &str) -> Option<Name> {
     let words: Vec<_> = folder.split(|character| !Name::allows(character)).filter(|word| !word.is_empty()).collect();
     name(&words.join("-"))
 }

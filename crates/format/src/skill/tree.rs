@@ -56,7 +56,7 @@ pub(super) struct Listing {
 impl Place {
     pub fn open(folder: &Path) -> Result<Self> {
         let real = fs_err::canonicalize(folder)?;
-        Ok(Self { shown: folder.into(), ignores: Ignores::above(&real)?, real })
+        Ok(Self { shown: folder.into(), ignores: Ignores::default().restart_at(&real)?, real })
     }
 
     pub fn list(&self) -> Result<Listing> {

@@ -1,0 +1,189 @@
+//! Skills that come from no registry: pinning, staging and comparing those of folders and git repositories.
+
+mod import;
+mod pick;
+mod reader;
+mod spec;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use skillpkg_format::lock::{Lock, LockedSkill, Source};
+use skillpkg_format::tarball::Contents;
+use skillpkg_format::{Name, Result, Version, bail, error};
+
+pub(crate) use self::reader::Memo;
+use self::reader::{Reader, Spot};
+use crate::Session;
+use crate::registries::default_name;
+use crate::settings::Want;
+use crate::solve::Root;
+
+/// The version of a skill whose manifest gives none, as on its first publish.
+const UNVERSIONED: Version = Version::new(1, 0, 0);
+
+/// A skill that the project asks for.
+pub(crate) struct Request<'a> {
+    pub name: &'a Name,
+    pub want: &'a Want,
+    /// Whether a locked git skill may move to a newer commit.
+    pub updating: bool,
+}
+
+enum Step {
+    Done(Root),
+    /// To be read, and left as it was locked if its files are the same.
+    Pin(Spot, Option<LockedSkill>),
+}
+
+impl Reader<'_> {
+    fn pin(&self, name: &Name, spot: &Spot, live: bool) -> Result<LockedSkill> {
+        let (read, path) = (self.require(spot, name)?, self.path_of(spot)?);
+        self.say_warnings(spot, &read);
+        let files = || read.skill.contents().map(|contents| contents.hash()).map_err(|fault| spot.relabel(&fault));
+        let source = match &spot.commit {
+            Some(commit) => Source::Git {
+                url: commit.url.to_string(),
+                reference: commit.reference.as_ref().map(|it| it.as_str().into()),
+                commit: commit.id.clone(),
+                path,
+                files: files()?,
+            },
+            None => Source::Path { path, files: (!live).then(files).transpose()? },
+        };
+        let manifest = &read.skill.manifest;
+        let (version, dependencies) = (manifest.version.clone().unwrap_or(UNVERSIONED), manifest.dependencies.clone());
+        Ok(LockedSkill { name: name.clone(), version, source, dependencies, direct: true, local: false })
+    }
+
+    fn path_source(&self, name: &Name, path: &str) -> Result<Spot> {
+        self.folder(Path::new(path))?.ok_or_else(|| {
+            error!(NotFound, "`{name}` comes from `{path}`, which does not exist")
+                .hint(format!("fix its `path`, or run `skillpkg remove {name}`"))
+        })
+    }
+
+    fn stage(&self, locked: &LockedSkill, spot: &Spot, staged: &Path, env_option: &str) -> Result<Contents> {
+        let name = &locked.name;
+        let read = self.require(spot, name)?;
+        if let Source::Path { path, files: None } = &locked.source {
+            // The stage is one level deeper than the environment's folder, where this link will be.
+            fs_err::os::unix::fs::symlink(Path::new("../..").join(path), staged)?;
+            return Ok(Contents { files: Vec::new(), manifest: read.skill.manifest.clone() });
+        }
+        let contents = read.skill.copy_to(staged).map_err(|fault| spot.relabel(&fault))?;
+        match &locked.source {
+            source if source.files() == Some(contents.hash()) => Ok(contents),
+            Source::Path { path, .. } => {
+                Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked")
+                    .hint(format!("restore them, or lock them as they are with `skillpkg update {name}{env_option}`")))
+            }
+            _ => Err(error!(Untrusted, "the lock's hash of `{name}` is not that of the files in its commit")
+                .hint("restore the lock from git, or remove the skill and install it again")),
+        }
+    }
+}
+
+impl Session<'_> {
+    fn reader(&self) -> Result<Reader<'_>> {
+        let project = fs_err::canonicalize(self.project.root())?;
+        Ok(Reader { project, memo: &self.project.settings.memo, observer: self.observer })
+    }
+
+    /// What the resolver starts from. A git skill that `known` has needs no git.
+    pub(crate) fn root(&self, name: &Name, want: &Want, known: Option<&Lock>) -> Result<Root> {
+        Ok(self.roots(&[Request { name, want, updating: false }], known)?.remove(0))
+    }
+
+    /// [`Self::root`] for each request in turn, read in parallel.
+    pub(crate) fn roots(&self, requests: &[Request], known: Option<&Lock>) -> Result<Vec<Root>> {
+        let (reader, is_dev) = (self.reader()?, self.env.is_dev());
+        let steps = requests.iter().map(|request| self.step(&reader, request, known)).collect::<Result<Vec<_>>>()?;
+        let finish = |(step, request): (Step, &Request)| match step {
+            Step::Done(root) => Ok(root),
+            Step::Pin(spot, locked) => {
+                let mut pinned = reader.pin(request.name, &spot, is_dev)?;
+                if let (Source::Path { path, .. }, Want::Path { path: written }) = (&mut pinned.source, request.want) {
+                    path.clone_from(written);
+                }
+                Ok(Root::Fixed(locked.filter(|it| it.source.files() == pinned.source.files()).unwrap_or(pinned)))
+            }
+        };
+        if steps.iter().all(|step| matches!(step, Step::Done(_))) {
+            return steps.into_iter().zip(requests).map(finish).collect();
+        }
+        steps.into_par_iter().zip(requests).map(finish).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    fn step(&self, reader: &Reader, request: &Request, known: Option<&Lock>) -> Result<Step> {
+        let &Request { name, want, updating } = request;
+        let (url, reference, path) = match want {
+            Want::Registry { range, registry } => {
+                let registry = registry.clone().unwrap_or_else(default_name);
+                return Ok(Step::Done(Root::Registry { registry, range: range.clone() }));
+            }
+            Want::Path { path } => return Ok(Step::Pin(reader.path_source(name, path)?, None)),
+            Want::Git { url, reference, path } => (url, reference.as_ref(), path.as_deref()),
+        };
+        let mut locked = known.into_iter().flat_map(|lock| lock.skill(name).into_iter().chain(&lock.onward));
+        let locked = locked.find(|skill| skill.name == *name && want.describes(skill));
+        let locked = locked.map(|skill| LockedSkill { direct: true, local: false, ..skill.clone() });
+        let access = &self.registries.choice.access;
+        let newest = || reader.resolve(access, url, reference);
+        if let Some(skill @ LockedSkill { source: Source::Git { commit, .. }, .. }) = &locked
+            && (!updating || *commit == newest()?)
+        {
+            return Ok(Step::Done(Root::Fixed(skill.clone())));
+        }
+        let spot = reader.commit(access, url, reference, &newest()?, path.unwrap_or_default());
+        let spot = spot.map_err(|fault| fault.context(format!("`{name}`")))?;
+        Ok(Step::Pin(if path.is_some() { spot } else { reader.search(&spot, name)? }, locked))
+    }
+
+    /// What `locked` would become, if it is a git or pinned path skill whose own files have changed.
+    pub fn newest_of_source(&self, locked: &LockedSkill) -> Result<Option<LockedSkill>> {
+        let (reader, access) = (self.reader()?, &self.registries.choice.access);
+        let spot = match &locked.source {
+            Source::Registry { .. } | Source::Path { files: None, .. } => return Ok(None),
+            Source::Path { path, .. } => reader.path_source(&locked.name, path)?,
+            Source::Git { url, reference, commit, path, .. } => {
+                let (url, reference) = (url.parse()?, reference.as_deref().map(str::parse).transpose()?);
+                let newest = reader.resolve(access, &url, reference.as_ref())?;
+                if newest == *commit {
+                    return Ok(None);
+                }
+                reader.commit(access, &url, reference.as_ref(), &newest, path)?
+            }
+        };
+        let newest =
+            LockedSkill { direct: locked.direct, local: locked.local, ..reader.pin(&locked.name, &spot, false)? };
+        Ok((newest.source.files() != locked.source.files()).then_some(newest))
+    }
+
+    /// Puts the locked files of a path or git skill at `staged`.
+    pub(crate) fn stage_source(&self, locked: &LockedSkill, staged: &Path) -> Result<Contents> {
+        Ok(self.stage_sources(&[(locked, staged.into())])?.remove(0))
+    }
+
+    /// [`Self::stage_source`] for many skills, in parallel.
+    pub(crate) fn stage_sources(&self, skills: &[(&LockedSkill, PathBuf)]) -> Result<Vec<Contents>> {
+        let (reader, env_option) = (self.reader()?, self.env.option());
+        let spots = skills.iter().map(|(locked, _)| self.locked_spot(&reader, locked)).collect::<Result<Vec<_>>>()?;
+        let stage = |((locked, staged), spot): (&(&LockedSkill, PathBuf), Spot)| {
+            reader.stage(locked, &spot, staged, &env_option)
+        };
+        skills.par_iter().zip(spots).map(stage).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    fn locked_spot(&self, reader: &Reader, locked: &LockedSkill) -> Result<Spot> {
+        let name = &locked.name;
+        match &locked.source {
+            Source::Registry { .. } => bail!(Invalid, "`{name}` comes from a registry"),
+            Source::Path { path, .. } => reader.path_source(name, path),
+            Source::Git { url, commit, path, .. } => url
+                .parse()
+                .and_then(|url| reader.commit(&self.registries.choice.access, &url, None, commit, path))
+                .map_err(|fault| fault.context(format!("`{name}`"))),
+        }
+    }
+}

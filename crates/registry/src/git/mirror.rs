@@ -1,0 +1,95 @@
+//! The commits of one remote repository that have been needed so far: `git/<hash of the URL>/` in the cache.
+
+use std::path::{Path, PathBuf};
+
+use git2::{Oid, Repository, RepositoryInitOptions};
+use skillpkg_format::{Digest, ErrorKind, Result, disk, error};
+use tempfile::TempDir;
+
+use super::{GitRef, GitUrl, damaged, export};
+
+/// What git takes for all of the history, also in a repository that is shallow.
+const WHOLE_HISTORY: &str = "--depth=2147483647";
+
+pub struct Mirror {
+    url: GitUrl,
+    folder: PathBuf,
+    repository: Repository,
+    offline: bool,
+    /// Commands take turns in a mirror.
+    _turn: fs_err::File,
+}
+
+impl Mirror {
+    pub fn open(cache: &Path, url: &GitUrl, offline: bool) -> Result<Self> {
+        let folder = cache.join("git").join(&Digest::of(url.key()).hex()[..32]);
+        fs_err::create_dir_all(&folder)?;
+        let turn = fs_err::File::open(&folder)?;
+        turn.file().lock()?;
+        let bare = folder.join("objects.git");
+        if !bare.exists() {
+            let draft = TempDir::new_in(&folder)?;
+            let mut options = RepositoryInitOptions::new();
+            Repository::init_opts(draft.path(), options.bare(true).external_template(false)).map_err(damaged)?;
+            fs_err::rename(draft.keep(), &bare)?;
+        }
+        let repository = Repository::open_bare(&bare).map_err(damaged)?;
+        Ok(Self { url: url.clone(), folder, repository, offline, _turn: turn })
+    }
+
+    /// The commit that `reference`, or the default branch, names now; offline, the one that it named last.
+    pub fn resolve(&self, reference: Option<&GitRef>) -> Result<String> {
+        let name = reference.map_or("HEAD", GitRef::as_str);
+        let local = format!("refs/fetched/{}", Digest::of(name).hex());
+        let cached = || {
+            let by_name = self.repository.find_reference(&local).and_then(|it| it.peel_to_commit()).ok();
+            let by_id = || self.repository.find_commit_by_prefix(reference.filter(|it| it.is_hex())?.as_str()).ok();
+            by_name.or_else(by_id).map(|commit| commit.id().to_string())
+        };
+        if (self.offline || reference.is_some_and(GitRef::is_commit))
+            && let Some(commit) = cached()
+        {
+            return Ok(commit);
+        }
+        let url = &self.url;
+        if self.offline {
+            return Err(error!(Unreachable, "`{name}` of `{url}` is not in the cache")
+                .hint("run the command once without `--offline`"));
+        }
+        let missing = || {
+            error!(NotFound, "`{url}` has no branch, tag or commit `{name}`")
+                .hint(format!("`git ls-remote {url}` lists its branches and tags"))
+        };
+        match self.fetch("--depth=1", &[&format!("+{name}:{local}")]) {
+            // No host takes a shortened id, and some take no id at all.
+            Err(fault) if fault.kind == ErrorKind::NotFound && reference.is_some_and(GitRef::is_hex) => {
+                self.fetch(WHOLE_HISTORY, &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
+            }
+            Err(fault) if fault.kind == ErrorKind::NotFound => return Err(missing()),
+            outcome => outcome?,
+        }
+        cached().ok_or_else(missing)
+    }
+
+    fn fetch(&self, depth: &str, refspecs: &[&str]) -> Result<()> {
+        // It is our turn, so this is what a killed fetch left.
+        disk::if_found(fs_err::remove_file(self.repository.path().join("shallow.lock")))?;
+        let fetch = |depth: &[&str]| {
+            let args = [&["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"], depth].concat();
+            super::run(self.repository.path(), &args, &self.url, refspecs).map(drop)
+        };
+        match fetch(&[depth]) {
+            Err(fault) if fault.to_string().contains("does not support shallow") => fetch(&[]),
+            outcome => outcome,
+        }
+    }
+
+    /// Writes the files of a resolved `commit` to a folder that lasts as long as the result.
+    pub fn export(&self, commit: &str) -> Result<TempDir> {
+        let tree = Oid::from_str(commit).and_then(|id| self.repository.find_commit(id)?.tree()).map_err(damaged)?;
+        let folder = tempfile::Builder::new().prefix("files").tempdir_in(fs_err::canonicalize(&self.folder)?)?;
+        export::write(&self.repository, tree.id(), folder.path())
+            .map_err(|fault| fault.context(format!("`{}`", self.url)))?;
+        Ok(folder)
+    }
+}
