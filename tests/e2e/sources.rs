@@ -76,7 +76,7 @@ fn every_spelling_of_a_source_finds_its_skills() {
     let cases = [
         ("acme/tools", all),
         ("github:acme/tools#v1", old),
-        ("gitlab:acme/tools/skills/pdf", pdf),
+        ("gitlab:acme/tools/-/skills/pdf", pdf),
         ("acme/tools@pdf", pdf),
         ("acme/tools#v1@pdf", pdf),
         (&format!("acme/tools#{first}"), old),

@@ -15,6 +15,8 @@ use tempfile::TempDir;
 use crate::settings::{self, Want};
 
 const INSTALLED: &str = ".skillpkg";
+/// Some collections have hundreds of dead links, which are not their user's to fix.
+const MOST_WARNINGS: usize = 3;
 
 struct Once<K, V>(Mutex<HashMap<K, V>>);
 
@@ -167,7 +169,15 @@ impl Reader<'_> {
     pub fn find(&self, spot: &Spot, observer: &dyn Observer) -> Result<Vec<Spot>> {
         let recorder = Recorder::default();
         let folders = self.collection(spot).find(&spot.folder, &recorder).map_err(|fault| spot.relabel(&fault))?;
-        recorder.into_warnings().iter().for_each(|warning| observer.warn(spot.relabel(warning)));
+        let warnings = recorder.into_warnings();
+        warnings.iter().take(MOST_WARNINGS).for_each(|warning| observer.warn(spot.relabel(warning)));
+        if warnings.len() > MOST_WARNINGS {
+            observer.warn(error!(
+                Invalid,
+                "and {} more links or manifests are left out",
+                warnings.len() - MOST_WARNINGS
+            ));
+        }
         Ok(folders.into_iter().map(|folder| spot.beside(folder)).collect())
     }
 
