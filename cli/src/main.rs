@@ -8,9 +8,9 @@ mod ui;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::styling::{AnsiColor, Styles};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
-use clap::builder::styling::{AnsiColor, Styles};
 
 use crate::context::Context;
 use crate::ui::Ui;

@@ -1,7 +1,5 @@
 //! What the commands that work in an environment share: their options, and how a change is made and shown.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
 use skillpkg_format::installed::LinkMode;
 use skillpkg_format::lock::{Change, LockedSkill};
@@ -11,7 +9,7 @@ use skillpkg_project::{InstallOptions, Outcome, Plan, Scope, Session};
 
 use crate::context::{Context, RegistryOption};
 use crate::table::{Cell, Table};
-use crate::ui::{CYAN, DIM, GREEN, RED, Ui};
+use crate::ui::{CYAN, GREEN, RED};
 
 #[derive(clap::Args)]
 pub struct EnvOption {
@@ -65,7 +63,7 @@ pub struct ChangeOptions {
     #[arg(long, value_name = "MODE")]
     link_mode: Option<LinkModeOption>,
 
-    /// Move edited skills to a backup instead of stopping
+    /// Move edited skills to a backup instead of stopping, and override the environment's gate
     #[arg(long)]
     pub force: bool,
 
@@ -75,48 +73,87 @@ pub struct ChangeOptions {
 }
 
 impl ChangeOptions {
-    pub fn install_options(&self) -> InstallOptions {
+    pub fn options(&self) -> skillpkg_ops::ChangeOptions {
         let link_mode = self.link_mode.map(|mode| match mode {
             LinkModeOption::Copy => LinkMode::Copy,
             LinkModeOption::Hardlink => LinkMode::Hardlink,
             LinkModeOption::Symlink => LinkMode::Symlink,
         });
-        InstallOptions { link_mode, force: self.force, exact: false }
+        let install = InstallOptions { link_mode, force: self.force, ..InstallOptions::default() };
+        skillpkg_ops::ChangeOptions { install, dry_run: self.dry_run, ..Default::default() }
+    }
+
+    pub fn install_options(&self) -> InstallOptions {
+        self.options().install
     }
 
     /// Installs `plan`, and shows what changed.
-    pub fn apply(&self, session: &mut Session, plan: Plan, options: InstallOptions, context: &Context) -> Result<()> {
-        let staged = session.stage(plan, options)?;
-        let outcome = if self.dry_run { staged.preview() } else { staged.commit(context.ui)? };
-        show(context.ui, &session.env.name, &outcome, self.dry_run, context.began);
+    pub fn apply(&self, session: &mut Session, plan: Plan, install: InstallOptions, context: &Context) -> Result<()> {
+        let outcome = skillpkg_ops::apply(session, plan, skillpkg_ops::ChangeOptions { install, ..self.options() })?;
+        Report::new(session, &outcome, self.dry_run).show(context);
         Ok(())
     }
 }
 
-fn show(ui: &Ui, env: &Name, outcome: &Outcome, dry_run: bool, began: Instant) {
-    let skills: Vec<_> =
-        outcome.lock.skills.iter().map(|it| json!({ "name": it.name, "version": it.version })).collect();
-    let result = json!({
-        "env": env,
-        "dry_run": dry_run,
-        "changes": changes_json(&outcome.changes),
-        "installed": outcome.written,
-        "removed": outcome.removed,
-        "skills": skills,
-    });
-    ui.result(&result, || {
-        if !outcome.changes.is_empty() {
-            ui.out(changes_table(&outcome.changes));
-        }
-        let (verb, number) = match (outcome.written.len(), outcome.removed.len(), dry_run) {
-            (0, 0, _) => ("Checked", outcome.lock.skills.len()),
-            (0, removed, false) => ("Removed", removed),
-            (0, removed, true) => ("Would remove", removed),
-            (written, _, false) => ("Installed", written),
-            (written, _, true) => ("Would install", written),
+/// A change as it is shown.
+pub struct Report<'a> {
+    outcome: &'a Outcome,
+    dry_run: bool,
+    /// What was done, and what a dry run would do.
+    verbs: [&'static str; 2],
+    subject: String,
+    json: Value,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(session: &Session, outcome: &'a Outcome, dry_run: bool) -> Self {
+        let env = &session.env.name;
+        let (verbs, number) = match (outcome.written.len(), outcome.removed.len()) {
+            (0, 0) if !outcome.delivered.is_empty() => (["Delivered", "Would deliver"], outcome.lock.skills.len()),
+            (0, 0) => (["Checked"; 2], outcome.lock.skills.len()),
+            (0, removed) => (["Removed", "Would remove"], removed),
+            (written, _) => (["Installed", "Would install"], written),
         };
-        ui.status(verb, format!("{} in `{env}` ({} ms)", count(number, "skill"), began.elapsed().as_millis()));
-    });
+        let skills: Vec<_> =
+            outcome.lock.skills.iter().map(|it| json!({ "name": it.name, "version": it.version })).collect();
+        let json = json!({
+            "env": env,
+            "dry_run": dry_run,
+            "changes": changes_json(&outcome.changes),
+            "installed": outcome.written,
+            "removed": outcome.removed,
+            "skills": skills,
+        });
+        Self { outcome, dry_run, verbs, subject: format!("{} in `{env}`", count(number, "skill")), json }
+    }
+
+    /// Another last line than the count of skills.
+    pub fn summary(self, verbs: [&'static str; 2], subject: String) -> Self {
+        Self { verbs, subject, ..self }
+    }
+
+    /// Another field in the JSON.
+    pub fn field(mut self, key: &str, value: Value) -> Self {
+        self.json[key] = value;
+        self
+    }
+
+    pub fn show(self, context: &Context) {
+        self.show_with(context, || {});
+    }
+
+    /// `details` prints between the table of changes and the last line.
+    pub fn show_with(self, context: &Context, details: impl FnOnce()) {
+        let ui = context.ui;
+        ui.result(&self.json, || {
+            if !self.outcome.changes.is_empty() {
+                ui.out(changes_table(&self.outcome.changes));
+            }
+            details();
+            let elapsed = context.began.elapsed().as_millis();
+            ui.status(self.verbs[usize::from(self.dry_run)], format!("{} ({elapsed} ms)", self.subject));
+        });
+    }
 }
 
 pub fn changes_json(changes: &[Change]) -> Value {
@@ -124,14 +161,19 @@ pub fn changes_json(changes: &[Change]) -> Value {
     changes.iter().map(|it| json!({ "name": it.name, "from": version(&it.from), "to": version(&it.to) })).collect()
 }
 
-pub fn changes_table(changes: &[Change]) -> Table {
+pub fn mark(change: &Change) -> Cell {
+    match (&change.from, &change.to) {
+        (Some(_), Some(_)) => Cell::styled(CYAN, "~"),
+        (Some(_), None) => Cell::styled(RED, "-"),
+        (None, _) => Cell::styled(GREEN, "+"),
+    }
+}
+
+fn changes_table(changes: &[Change]) -> Table {
     let mut table = Table::new::<&str>([]);
-    for Change { name, from, to } in changes {
-        table.row(match (from, to) {
-            (Some(from), Some(to)) => [Cell::styled(CYAN, "~"), name.into(), format!("{from} → {to}").into()],
-            (Some(from), None) => [Cell::styled(RED, "-"), name.into(), Cell::styled(DIM, from)],
-            (None, to) => [Cell::styled(GREEN, "+"), name.into(), to.as_ref().map_or("".into(), Cell::from)],
-        });
+    for change in changes {
+        let versions: Vec<_> = change.from.iter().chain(&change.to).map(LockedSkill::to_string).collect();
+        table.row([mark(change), change.name.clone().into(), versions.join(" → ").into()]);
     }
     table
 }

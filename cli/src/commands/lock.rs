@@ -1,8 +1,8 @@
-use serde_json::json;
 use skillpkg_format::Result;
 use skillpkg_format::text::count;
+use skillpkg_project::InstallOptions;
 
-use super::changing::{EnvOption, SourceOptions, changes_json, changes_table};
+use super::changing::{EnvOption, Report, SourceOptions};
 use crate::context::Context;
 
 /// Bring the lock in line with skillpkg.toml, and install nothing
@@ -20,6 +20,10 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
+    /// Override the environment's gate
+    #[arg(long)]
+    force: bool,
+
     #[command(flatten)]
     sources: SourceOptions,
 }
@@ -27,18 +31,10 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(args.env.env.as_ref(), context)?;
     let plan = session.plan_sync(args.locked)?;
-    let (env, changes, skills) = (&session.env.name, plan.changes(), plan.lock.skills.len());
-    if !args.dry_run {
-        session.stage_lock(plan)?.commit(context.ui)?;
-    }
-    context.ui.result(&json!({ "env": env, "dry_run": args.dry_run, "changes": changes_json(&changes) }), || {
-        if !changes.is_empty() {
-            context.ui.out(changes_table(&changes));
-        }
-        context.ui.status(
-            if args.dry_run { "Would lock" } else { "Locked" },
-            format!("{} in `{env}`", count(skills, "skill")),
-        );
-    });
+    let install = InstallOptions { force: args.force, ..InstallOptions::default() };
+    let options = skillpkg_ops::ChangeOptions { install, dry_run: args.dry_run, lock_only: true, ..Default::default() };
+    let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
+    let subject = format!("{} in `{}`", count(outcome.lock.skills.len(), "skill"), session.env.name);
+    Report::new(&session, &outcome, args.dry_run).summary(["Locked", "Would lock"], subject).show(context);
     Ok(())
 }

@@ -3,16 +3,21 @@
 mod cache;
 mod changing;
 mod completions;
+mod diff;
 mod info;
 mod init;
 mod install;
 mod key;
 mod list;
 mod lock;
+mod outdated;
 mod pack;
+mod promote;
 mod publish;
 mod registry;
 mod remove;
+mod review;
+mod rollback;
 mod tree;
 mod update;
 mod verify;
@@ -47,7 +52,11 @@ commands! {
     Remove in remove,
     List in list,
     Tree in tree,
+    Outdated in outdated,
     Verify in verify,
+    Diff in diff,
+    Promote in promote,
+    Rollback in rollback,
     Info in info,
     Pack in pack,
     Publish in publish,

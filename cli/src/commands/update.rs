@@ -1,9 +1,11 @@
 use skillpkg_format::{Name, Result};
 
-use super::changing::{ChangeOptions, EnvOption, SourceOptions};
+use super::changing::{ChangeOptions, EnvOption, Report, SourceOptions};
 use crate::context::Context;
 
 /// Move skills to the newest versions that their ranges allow
+///
+/// `--dry-run` also shows how the text of each skill would change.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  skillpkg update --dry-run\n  skillpkg update pdf2text")]
 pub struct Args {
@@ -24,5 +26,15 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(args.env.env.as_ref(), context)?;
     let plan = session.plan_update(&args.names)?;
-    args.change.apply(&mut session, plan, args.change.install_options(), context)
+    let before = plan.before.clone().unwrap_or_default();
+    let outcome = skillpkg_ops::apply(&mut session, plan, args.change.options())?;
+    if !args.change.dry_run {
+        Report::new(&session, &outcome, false).show(context);
+        return Ok(());
+    }
+    let files = skillpkg_ops::review(&mut session, &before, &outcome.lock)?;
+    Report::new(&session, &outcome, true)
+        .field("files", serde_json::json!(files))
+        .show_with(context, || files.iter().for_each(|(name, files)| super::review::show(context.ui, name, files)));
+    Ok(())
 }

@@ -31,6 +31,17 @@ pub struct Lock {
     /// What promotion takes in place of local skills.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub onward: Vec<LockedSkill>,
+    /// What the gate held against releases that `--force` let in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forced: Vec<Forced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Forced {
+    pub name: Name,
+    pub version: Version,
+    pub despite: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -203,7 +214,7 @@ pub type SkillSet = BTreeMap<Name, LockedSkill>;
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { format: FORMAT, registries: Vec::new(), skills: Vec::new(), onward: Vec::new() }
+        Self { format: FORMAT, registries: Vec::new(), skills: Vec::new(), onward: Vec::new(), forced: Vec::new() }
     }
 }
 
@@ -257,9 +268,7 @@ impl Lock {
                     bail!(Invalid, "`{}` comes from a registry that the lock does not list", skill.name);
                 }
                 for (name, range) in &skill.dependencies {
-                    // A path or git source stands in for any version.
-                    let fits = |it: &&LockedSkill| it.source.registry().is_none() || range.matches(&it.version);
-                    if !by_name.get(name).is_some_and(fits) {
+                    if !by_name.get(name).is_some_and(|locked| locked.fits(range)) {
                         bail!(Invalid, "`{}` needs `{name}@{range}`, which is not locked", skill.name);
                     }
                 }
@@ -270,6 +279,11 @@ impl Lock {
 
     pub fn to_toml(&self) -> String {
         format!("{HEADER}{}", toml::to_string(self).expect("a lock is plain data"))
+    }
+
+    /// A comment line for the top of the lock that this one replaces, to tell later whether it still is the last.
+    pub fn successor_mark(&self) -> String {
+        format!("# Replaced by the lock {}\n", Digest::of(self.to_toml()))
     }
 
     pub fn skill(&self, name: &Name) -> Option<&LockedSkill> {
@@ -304,6 +318,11 @@ impl Lock {
 }
 
 impl LockedSkill {
+    /// A path or git source stands in for any version.
+    pub fn fits(&self, range: &Range) -> bool {
+        self.source.registry().is_none() || range.matches(&self.version)
+    }
+
     /// Whether both are the same version with the same files, from wherever.
     pub fn is_same_release(&self, other: &Self) -> bool {
         let files = self.source.files();

@@ -1,12 +1,17 @@
 //! The operations that span skills, registries and projects.
 
 pub mod cache;
+mod change;
+mod gate;
 mod pack;
 mod publish;
 mod registry;
+mod review;
 mod yank;
 
+pub use change::{ChangeOptions, apply};
 pub use pack::{Archive, pack};
 pub use publish::{Failed, Publication, PublishOptions, Released, publish};
 pub use registry::{Audit, VoidEntry, init_registry, verify_registry};
+pub use review::{FileChange, FileChangeKind, review};
 pub use yank::{Yanked, yank};

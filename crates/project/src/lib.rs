@@ -4,12 +4,17 @@
 //! every file beside the project. Committing what is [`Staged`] only renames.
 
 mod edit;
+mod export;
+mod gate_settings;
 mod install;
 mod list;
+mod outdated;
 mod plan;
 mod project;
+mod promote;
 mod registries;
 mod resolve;
+mod rollback;
 mod session;
 pub mod settings;
 mod solve;
@@ -17,6 +22,7 @@ mod sources;
 
 pub use install::{Difference, InstallOptions, Outcome, Staged};
 pub use list::{Listed, Status};
+pub use outdated::Outdated;
 pub use plan::{Addition, Plan, Scope};
 pub use project::{Environment, Project};
 pub use registries::RegistryChoice;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::Serialize;
+use skillpkg_format::installed::Installed;
 use skillpkg_format::lock::LockedSkill;
 use skillpkg_format::log::Deprecation;
 use skillpkg_format::{Kind, Name, Result, Version};
@@ -40,11 +41,12 @@ impl fmt::Display for Status {
 }
 
 impl Session<'_> {
-    pub fn list(&self) -> Result<Vec<Listed>> {
+    /// The skills of `env`, sorted by name.
+    pub fn list(&self, env: &Name) -> Result<Vec<Listed>> {
         self.project.require_existing()?;
-        let record = self.installed();
+        let record = Installed::read(&self.project.layout.state(env)).ok().flatten();
         let listed = |locked: LockedSkill| {
-            let path = self.project.layout.skill(&self.env.name, &locked.name);
+            let path = self.project.layout.skill(env, &locked.name);
             let installed = record.as_ref().and_then(|record| record.skill(&locked.name));
             let installed = installed.filter(|it| it.locked.is_same_release(&locked) && path.exists());
             Listed {
@@ -59,6 +61,6 @@ impl Session<'_> {
                 locked,
             }
         };
-        Ok(self.lock()?.unwrap_or_default().skills.into_iter().map(listed).collect())
+        Ok(self.project.lock(env)?.unwrap_or_default().skills.into_iter().map(listed).collect())
     }
 }

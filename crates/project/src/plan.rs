@@ -244,9 +244,7 @@ impl Session<'_> {
 
     /// Plans from the edited settings from now on.
     fn adopt(&mut self, editor: &Editor) -> Result<()> {
-        let mut project = Project::from_text(self.project.layout.clone(), Some(editor.text()))?;
-        project.settings.memo = self.project.settings.memo.clone();
-        self.project = project;
+        self.project = Project::from_text(self.project.layout.clone(), Some(editor.text()))?;
         self.env = self.project.environment(Some(&self.env.name))?;
         Ok(())
     }
@@ -273,6 +271,11 @@ impl Session<'_> {
         for (name, _) in own.iter().filter(|(name, want)| differs(name, want, &installed)) {
             self.observer.note(&format!("`{env}` follows its lock, and `[env.{env}.skills]` has moved ahead: run `skillpkg update {name} --env {env}`"));
         }
+    }
+
+    /// Whether `lock` is what the settings ask for.
+    pub(crate) fn is_current(&self, lock: &Lock) -> Result<bool> {
+        Ok(self.asked(Some(lock), &BTreeSet::new(), &BTreeSet::new())?.unmet_by(lock).is_empty())
     }
 
     /// What the environment asks for. One that follows its lock listens to the settings only for the `named` skills.

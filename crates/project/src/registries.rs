@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use skillpkg_format::lock::{Lock, LockedSkill, Source};
-use skillpkg_format::log::Published;
+use skillpkg_format::log::{Deprecation, Published, SkillLog};
 use skillpkg_format::{Digest, Name, Result, disk, error, text};
 use skillpkg_registry::Location;
 use skillpkg_registry::client::{Access, Client};
@@ -159,7 +160,11 @@ impl Registries {
         if source_of(published, locked.id) != skill.source || published.release.dependencies != skill.dependencies {
             return Err(error!(Untrusted, "the lock and the signed entry of `{name}@{version}` differ").hint(relock));
         }
-        Ok(Some(Confirmed { published: published.clone(), deprecated: log.deprecation(version).cloned() }))
+        Ok(Some(Confirmed {
+            published: published.clone(),
+            deprecated: log.deprecation(version).cloned(),
+            log: log.clone(),
+        }))
     }
 }
 
@@ -167,7 +172,8 @@ impl Registries {
 #[derive(Clone, Debug)]
 pub struct Confirmed {
     pub published: Published,
-    pub deprecated: Option<skillpkg_format::log::Deprecation>,
+    pub deprecated: Option<Deprecation>,
+    pub log: Arc<SkillLog>,
 }
 
 pub fn source_of(published: &Published, id: Digest) -> Source {

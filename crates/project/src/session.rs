@@ -10,6 +10,7 @@ use skillpkg_registry::client::Client;
 
 use crate::install::places::Reach;
 use crate::registries::Registries;
+use crate::sources::Memo;
 use crate::{Environment, Project, RegistryChoice, install};
 
 pub struct Session<'a> {
@@ -21,6 +22,8 @@ pub struct Session<'a> {
     /// Present in the global project, which delivers to the user's own folders.
     pub(crate) user: Option<UserFolders>,
     pub(crate) registries: Registries,
+    /// What this command has read of path and git sources.
+    pub(crate) memo: Memo,
     /// The command asks what is newest, so the cache cannot stand in for a registry that is down.
     pub(crate) needs_fresh_logs: bool,
     /// The project's folder, locked: the system frees it however the process ends, and it leaves no file.
@@ -60,6 +63,7 @@ impl<'a> Session<'a> {
             ambient_env: None,
             user,
             registries: Registries::new(choice),
+            memo: Memo::default(),
             needs_fresh_logs: false,
             _turn: turn,
         })

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
@@ -14,7 +13,7 @@ use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::{Digest, Name, Range, Result, error, text};
 use skillpkg_registry::git::{GitRef, GitUrl};
 
-use crate::sources::Memo;
+use crate::gate_settings::GateSettings;
 
 pub const FILE: &str = "skillpkg.toml";
 const FORMAT: u32 = 1;
@@ -36,9 +35,6 @@ pub struct Settings {
     /// Environments by name. `dev`, `staging` and `prod` exist without being declared.
     #[serde(deserialize_with = "by_name")]
     pub env: BTreeMap<Name, EnvSettings>,
-    /// What has been read of the sources that these settings name.
-    #[serde(skip)]
-    pub(crate) memo: Arc<Memo>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -51,6 +47,8 @@ pub struct EnvSettings {
     /// Skills of this environment alone, and stand-ins for those in `[skills]`.
     #[serde(deserialize_with = "by_name")]
     pub skills: BTreeMap<Name, Want>,
+    /// What must hold of each release that enters this environment.
+    pub gate: GateSettings,
 }
 
 /// The user's `config.toml`.

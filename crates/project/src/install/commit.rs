@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::installed::{Delivered, Installed, Layout};
+use skillpkg_format::lock::Lock;
 use skillpkg_format::{Digest, Name, Observer, Result, error};
 
 use super::agents::places::Reach;
@@ -261,7 +262,9 @@ fn apply(layout: &Layout, reach: &Reach, journal: &Journal, observer: &dyn Obser
         if stage.join(name).is_file() && digest_of(&target)? == old {
             if name == LOCK && old.is_some() {
                 fs_err::create_dir_all(layout.states())?;
-                disk::replace(&layout.previous_lock(env), &fs_err::read(&target)?, Durability::Buffered)?;
+                let mark = Lock::read(&stage.join(LOCK))?.map(|lock| lock.successor_mark()).unwrap_or_default();
+                let text = mark + &String::from_utf8_lossy(&fs_err::read(&target)?).replace('\u{feff}', "");
+                disk::replace(&layout.previous_lock(env), text.as_bytes(), Durability::Buffered)?;
             }
             fs_err::rename(stage.join(name), target)?;
         }

@@ -75,13 +75,17 @@ impl Session<'_> {
         }
         let (stage, observer) = (&*stage, self.observer);
         observer.begin("Installing", missing.len());
-        let (mut skills, mut downloads) = (BTreeMap::new(), Vec::new());
+        let (mut skills, mut downloads, mut sources) = (BTreeMap::new(), Vec::new(), Vec::new());
         for &skill in missing {
             if let Source::Registry { id, digest, .. } = skill.source {
                 downloads.push(Download { skill, registry: id, digest, shelved: None, contents: OnceLock::new() });
             } else {
-                skills.extend([Unpacked::from(self.stage_source(skill, &stage.skill(&skill.name))?)
-                    .installed(skill, LinkMode::Copy)]);
+                sources.push((skill, stage.skill(&skill.name)));
+            }
+        }
+        if !sources.is_empty() {
+            for ((skill, _), contents) in sources.iter().zip(self.stage_sources(&sources)?) {
+                skills.extend([Unpacked::from(contents).installed(skill, LinkMode::Copy)]);
                 observer.step();
             }
         }

@@ -87,7 +87,7 @@ impl Reader<'_> {
 impl Session<'_> {
     fn reader(&self) -> Result<Reader<'_>> {
         let project = fs_err::canonicalize(self.project.root())?;
-        Ok(Reader { project, memo: &self.project.settings.memo, observer: self.observer })
+        Ok(Reader { project, memo: &self.memo, observer: self.observer })
     }
 
     /// What the resolver starts from. A git skill that `known` has needs no git.

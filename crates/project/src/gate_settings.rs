@@ -1,0 +1,29 @@
+//! What an environment's gate asks, as `[env.E] gate = { … }` says.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Environment;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct GateSettings {
+    /// Whether skills may come from a path; true except in prod.
+    pub allow_paths: Option<bool>,
+    /// Whether pre-releases may enter; true except in prod.
+    pub allow_prereleases: Option<bool>,
+}
+
+impl Environment {
+    fn is_prod(&self) -> bool {
+        self.name.as_str() == "prod"
+    }
+
+    pub fn allows_paths(&self) -> bool {
+        self.settings.gate.allow_paths.unwrap_or(!self.is_prod())
+    }
+
+    pub fn allows_prereleases(&self) -> bool {
+        self.settings.gate.allow_prereleases.unwrap_or(!self.is_prod())
+    }
+}

@@ -1,0 +1,185 @@
+//! Planning a promotion: the exact releases that an environment's upstream tried.
+
+use std::collections::BTreeSet;
+
+use skillpkg_format::lock::{self, Lock, LockedSkill, SkillSet, Source};
+use skillpkg_format::{Error, Name, Result, error};
+
+use crate::plan::{Asked, listing};
+use crate::settings::Want;
+use crate::solve::{Preferences, Root};
+use crate::{Plan, Session};
+
+impl Session<'_> {
+    /// Takes everything from upstream, or the skills in `names` with what they need. Returns that upstream too.
+    pub fn plan_promote(&mut self, names: &[Name]) -> Result<(Name, Plan)> {
+        self.project.require_existing()?;
+        let (from, upstream) = self.promotion_source()?;
+        let before = self.lock()?;
+        let old = before.clone().unwrap_or_default();
+        self.registries.hold_to(&old);
+        let (offered, current) = (upstream.travelling(), old.travelling());
+        let target = if names.is_empty() {
+            let staying = upstream.skills.iter().filter(|it| it.local && it.direct).map(|it| &it.name);
+            if let staying @ [_, ..] = &staying.collect::<Vec<_>>()[..] {
+                self.observer
+                    .note(&format!("`[env.{from}.skills]` stays in `{from}`: {}", listing(staying.iter().copied())));
+            }
+            offered.clone()
+        } else {
+            self.with_named(names, &from, &upstream, &current)?
+        };
+        let is_offered = |skill: &LockedSkill| offered.get(&skill.name).is_some_and(|it| it.source == skill.source);
+        let origin = |skill: &LockedSkill| if is_offered(skill) { &upstream } else { &old };
+
+        let mut asked = Asked::default();
+        for skill in target.values().filter(|skill| skill.direct) {
+            let root = match &skill.source {
+                Source::Path { path, files: None } => {
+                    self.root(&skill.name, &Want::Path { path: path.clone() }, None)?
+                }
+                _ => Root::exactly(skill, origin(skill)),
+            };
+            asked.shared.insert(skill.name.clone(), root);
+        }
+        let held = self.hold_own_skills(&mut asked, &target, &old, names)?;
+
+        let released = target.values().filter(|it| it.source.registry().is_some() && !held.contains(&it.name));
+        let versions = released.clone().map(|skill| (skill.name.clone(), skill.version.clone())).collect();
+        let moving = released.clone().filter(|skill| current.get(&skill.name) != Some(skill));
+        let preferences = Preferences { versions, updating: moving.map(|skill| skill.name.clone()).collect() };
+        let plan = self.settle(before, &asked, preferences)?;
+
+        let arrived = plan.lock.travelling();
+        let mismatch = |tried: &LockedSkill| {
+            let (name, version, env) = (&tried.name, &tried.version, &self.env.name);
+            let here = arrived.get(name).filter(|here| !here.is_same_release(tried))?;
+            Some(if here.version == *version {
+                error!(Untrusted, "`{name}@{version}` has other files in the registry of `{env}` than `{from}` tried")
+                    .hint("publish the same files to both registries, under a new version")
+            } else {
+                error!(Invalid, "`{env}` cannot take `{name}@{version}`, which `{from}` tried; it would get {here}")
+                    .hint(format!("publish that version to the registry of `{env}`, or loosen `[env.{env}.skills]`"))
+            })
+        };
+        Error::gather(released.filter_map(mismatch).collect(), |count| {
+            format!("{count} skills cannot be promoted as tried")
+        })?;
+        Ok((from, plan))
+    }
+
+    fn promotion_source(&self) -> Result<(Name, Lock)> {
+        let env = &self.env.name;
+        let upstreams = self.project.upstreams(env)?;
+        let Some(first) = upstreams.last() else {
+            return Err(error!(Invalid, "`{env}` has no environment to be promoted from").hint(format!(
+                "name the environment to promote to, as in `skillpkg promote staging`, or set `from` in `[env.{env}]`"
+            )));
+        };
+        for upstream in &upstreams {
+            match self.project.lock(&upstream.name)? {
+                Some(lock) => return Ok((upstream.name.clone(), lock)),
+                None => self.observer.note(&format!("`{}` has no lock, so it is passed over", upstream.name)),
+            }
+        }
+        Err(error!(NotFound, "nothing upstream of `{env}` has a lock")
+            .hint(format!("run `skillpkg install{}`", first.option())))
+    }
+
+    /// `current`, with the named skills and their dependencies as `upstream` has them.
+    fn with_named(&self, names: &[Name], from: &Name, upstream: &Lock, current: &SkillSet) -> Result<SkillSet> {
+        let (env, offered) = (&self.env.name, upstream.travelling());
+        let mut target = current.clone();
+        for name in names.iter().filter(|name| !offered.contains_key(name)) {
+            match target.get_mut(name) {
+                Some(removed) => removed.direct = false,
+                None if upstream.skill(name).is_some() => {
+                    return Err(error!(
+                        Invalid,
+                        "`{name}` is in `{from}` through `[env.{from}.skills]`, which never travels"
+                    )
+                    .hint("move it to `[skills]`"));
+                }
+                None => {
+                    return Err(error!(NotFound, "neither `{from}` nor `{env}` has a skill named `{name}`")
+                        .suggest(name.as_str(), offered.keys().chain(current.keys())));
+                }
+            }
+        }
+        let taken = lock::closure(&offered, names);
+        for skill in taken.iter().filter_map(|name| offered.get(name)) {
+            let stays_direct = !names.contains(&skill.name) && current.get(&skill.name).is_some_and(|it| it.direct);
+            target.insert(skill.name.clone(), LockedSkill { direct: skill.direct || stays_direct, ..skill.clone() });
+        }
+        let roots = target.values().filter(|skill| skill.direct).map(|skill| &skill.name);
+        let needed: BTreeSet<_> = lock::closure(&target, roots).into_iter().cloned().collect();
+        target.retain(|name, _| needed.contains(name));
+        if let Some(name) = names.iter().find(|name| offered.contains_key(name) && !needed.contains(name)) {
+            return Err(error!(Invalid, "`{name}` is only a dependency in `{from}`, and nothing in `{env}` needs it")
+                .hint("promote the skill that needs it"));
+        }
+
+        let (mut stuck, mut reasons) = (BTreeSet::new(), Vec::new());
+        for skill in target.values() {
+            for (name, range) in &skill.dependencies {
+                if let Some(other) = target.get(name).filter(|other| !other.fits(range)) {
+                    stuck.insert(&skill.name);
+                    reasons.push(error!(
+                        Invalid,
+                        "`{}@{}` requires `{name}@{range}`, not {other}", skill.name, skill.version
+                    ));
+                }
+            }
+        }
+        if stuck.is_empty() {
+            return Ok(target);
+        }
+        let all: Vec<_> = names.iter().chain(stuck.iter().copied()).map(Name::as_str).collect();
+        Err(error!(
+            Invalid,
+            "promoting {} alone would break {} in `{env}`",
+            listing(names),
+            listing(stuck.iter().copied())
+        )
+        .with_details(reasons)
+        .hint(format!("promote them together: `skillpkg promote {env} {}`", all.join(" "))))
+    }
+
+    /// Adds `[env.E.skills]` to `asked`. Returns the promoted skills that it holds at another version.
+    fn hold_own_skills(
+        &self,
+        asked: &mut Asked,
+        target: &SkillSet,
+        old: &Lock,
+        named: &[Name],
+    ) -> Result<BTreeSet<Name>> {
+        let (env, installed) = (&self.env.name, old.installed());
+        let mut held = BTreeSet::new();
+        for (name, want) in &self.env.settings.skills {
+            let promoted = target.get(name).filter(|_| !matches!(want, Want::Path { .. }));
+            if promoted.is_some_and(|promoted| want.describes(promoted)) {
+                if !asked.shared.contains_key(name) {
+                    asked.shared.insert(name.clone(), self.root(name, want, Some(old))?);
+                }
+                continue;
+            }
+            let root = match installed.get(name).filter(|skill| skill.direct && want.describes(skill)) {
+                Some(skill) => Root::exactly(skill, old),
+                None => self.root(name, want, Some(old))?,
+            };
+            let Some(promoted) = promoted else {
+                asked.local.insert(name.clone(), root);
+                continue;
+            };
+            let report = error!(Invalid, "`[env.{env}.skills]` holds `{name}` back from {promoted}")
+                .hint(format!("delete its line there, and run `skillpkg promote {env}` again"));
+            if named.contains(name) {
+                return Err(report);
+            }
+            self.observer.warn(report);
+            asked.shared.insert(name.clone(), root);
+            held.extend(lock::closure(target, [name]).into_iter().cloned());
+        }
+        Ok(held)
+    }
+}

@@ -1,0 +1,82 @@
+//! Planning a rollback: the lock as it was before its last change, from `.skillpkg/` or else from git.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use skillpkg_format::lock::Lock;
+use skillpkg_format::{Result, disk, error, text};
+
+use crate::{Plan, Session};
+
+/// How many commits that touch the lock may leave its meaning as it is.
+const MOST_COMMITS: &str = "--max-count=100";
+
+impl Session<'_> {
+    /// Restores the previous lock, or the one at a git `revision`. Also returns where that lock was found.
+    pub fn plan_rollback(&mut self, revision: Option<&str>) -> Result<(String, Plan)> {
+        self.project.require_existing()?;
+        // A named revision can also mend a lock that no longer reads.
+        let before = if revision.is_some() { self.lock().ok().flatten() } else { Some(self.existing_lock()?) };
+        let (origin, lock) = match (revision, &before) {
+            (None, Some(current)) => self.previous_lock(current)?,
+            (revision, _) => {
+                let revision = revision.unwrap_or("HEAD");
+                (format!("git revision `{revision}`"), self.lock_at(revision)?)
+            }
+        };
+        if self.env.from.is_none() && !self.is_current(&lock)? {
+            self.observer.warn(
+                error!(
+                    Invalid,
+                    "`{}` follows `skillpkg.toml`, which asks for something else than this lock", self.env.name
+                )
+                .hint("restore `skillpkg.toml` too, or the next `skillpkg install` moves the lock again"),
+            );
+        }
+        Ok((origin, Plan { before, lock, settings: None }))
+    }
+
+    fn previous_lock(&self, current: &Lock) -> Result<(String, Lock)> {
+        let (layout, env) = (&self.project.layout, &self.env.name);
+        let path = layout.previous_lock(env);
+        // The kept lock is out of date if the lock has since come from elsewhere, as by `git pull`.
+        let kept = disk::read_text(&path)?.filter(|text| text.starts_with(&current.successor_mark()));
+        if let Some(text) = kept {
+            return Ok(("its lock before the last change".into(), Lock::parse(&text, &path)?));
+        }
+        let file = format!("./{}", self.lock_file_name());
+        let commits = self.git(&["rev-list", "--first-parent", "--abbrev-commit", MOST_COMMITS, "HEAD", "--", &file]);
+        for commit in String::from_utf8_lossy(&commits.unwrap_or_default()).lines() {
+            match self.lock_at(commit) {
+                Ok(lock) if lock != *current => return Ok((format!("commit {commit}"), lock)),
+                Ok(_) => {}
+                Err(fault) => return Err(fault.hint("name an earlier revision with `--to GIT_REV`")),
+            }
+        }
+        Err(error!(NotFound, "there is no earlier lock of `{env}`, here or in git's history")
+            .hint("in a shallow clone run `git fetch --unshallow`; or name a revision with `--to GIT_REV`"))
+    }
+
+    fn lock_file_name(&self) -> String {
+        self.project.layout.lock(&self.env.name).file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    fn lock_at(&self, revision: &str) -> Result<Lock> {
+        let object = format!("{revision}:./{}", self.lock_file_name());
+        let bytes = self.git(&["cat-file", "blob", "--end-of-options", &object]).map_err(|error| {
+            error
+                .context(format!("git has no `{}` at `{revision}`", self.lock_file_name()))
+                .hint("`git log` lists the revisions")
+        })?;
+        Lock::parse(&text::decode(&bytes, Path::new(&object))?, Path::new(&object))
+    }
+
+    fn git(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        let output = Command::new("git").args(arguments).current_dir(self.project.root()).stdin(Stdio::null()).output();
+        let output = output.map_err(|fault| error!(Io, "cannot run `git`: {fault}"))?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        Err(error!(NotFound, "{}", String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("fatal: ")))
+    }
+}
