@@ -6,9 +6,10 @@ use std::time::Instant;
 use etcetera::BaseStrategy;
 use skillpkg_format::installed::UserFolders;
 use skillpkg_format::{Name, Result, error};
-use skillpkg_project::{Project, RegistryChoice, Session};
+use skillpkg_project::{Environment, Project, RegistryChoice, Session};
 use skillpkg_registry::Home;
 use skillpkg_registry::client::{Access, Client, Identity, KeySource};
+use skillpkg_runtime::Host;
 
 use crate::ui::Ui;
 
@@ -120,10 +121,23 @@ impl<'a> Context<'a> {
         Ok(session)
     }
 
+    /// The project and an environment of it, for commands that take no turn in it.
+    pub fn environment(&self, env: Option<&Name>) -> Result<(Project, Environment)> {
+        let project = Project::read(&self.project_root()?)?;
+        let env = project.environment(env.or(self.ambient_env()?.as_ref()))?;
+        Ok((project, env))
+    }
+
+    /// This machine, as the runtime of `project` sees it.
+    pub fn host(&self, project: &Project) -> Host {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Host { variables: variables.collect(), memo: Some(project.layout.toolchains()) }
+    }
+
     /// A client of the default registry, for commands that change no project.
     pub fn client(&self, option: &RegistryOption, offline: bool) -> Result<Client> {
-        let project = Project::read(&self.project_root()?)?;
-        self.registry_choice(option, offline)?
-            .default_client(&project, &project.environment(self.ambient_env()?.as_ref())?)
+        let (project, env) = self.environment(None)?;
+        self.registry_choice(option, offline)?.default_client(&project, &env)
     }
 }

@@ -117,6 +117,7 @@ fn a_lock_gives_a_second_user_the_same_bytes_and_works_offline() {
     let installed = |world: &World| files_in(&world.project.join(".skillpkg/dev"));
     assert_eq!(installed(&second), installed(&first));
 
+    let url = server.url.clone();
     drop(server);
     for flags in [&["install", "--offline", "--locked"][..], &["install"]] {
         fs_err::remove_dir_all(second.project.join(".skillpkg")).unwrap();
@@ -124,6 +125,9 @@ fn a_lock_gives_a_second_user_the_same_bytes_and_works_offline() {
         assert_eq!(installed(&second), installed(&first));
     }
     assert_eq!(second.read("skillpkg.dev.lock"), first.read("skillpkg.dev.lock"));
+    let uncached = second.project("uncached");
+    uncached.write("skillpkg.toml", format!("[registries]\ndefault = \"{url}\"\n"));
+    assert!(uncached.refused(["install", "text@1.0.0"]).stderr.contains("error: cannot reach the registry"));
     second.run(["cache", "clean"]).ok();
     second.run(["verify"]).ok();
 }

@@ -2,16 +2,24 @@
 //! builds the programs first.
 
 mod agents;
+mod calls;
+mod confinement;
 mod environments;
+mod examples;
 mod folders;
+mod gate;
 mod generated;
 mod install;
 mod publish;
+mod python;
+mod serve;
 mod server;
 mod skill_folders;
 mod sources;
+mod stats;
 mod support;
 mod trust;
+mod workers;
 
 #[test]
 fn every_file_here_is_a_module() {

@@ -1,9 +1,11 @@
 //! One file for each command: its options, its help, and a `run` that calls a library and prints.
 
 mod cache;
+mod call;
 mod changing;
 mod completions;
 mod diff;
+mod grant;
 mod info;
 mod init;
 mod install;
@@ -18,6 +20,11 @@ mod registry;
 mod remove;
 mod review;
 mod rollback;
+mod running;
+mod serve;
+mod stats;
+mod test;
+mod tools;
 mod tree;
 mod update;
 mod verify;
@@ -57,7 +64,13 @@ commands! {
     Diff in diff,
     Promote in promote,
     Rollback in rollback,
+    Stats in stats,
+    Call in call,
+    Serve in serve,
+    Tools in tools,
+    Grant in grant,
     Info in info,
+    Test in test,
     Pack in pack,
     Publish in publish,
     Yank in yank,

@@ -46,3 +46,21 @@ pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> 
 pub fn flush_folder(folder: &Path) -> Result<()> {
     Ok(fs_err::File::open(folder)?.sync_all()?)
 }
+
+/// Copies what is in the folder `from`, which may be a link to one. Links inside stay links.
+pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    fs_err::create_dir(to)?;
+    fs_err::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        copy_entry(&entry.path(), &to.join(entry.file_name()))
+    })
+}
+
+/// Copies a file, a folder or a link as what it is.
+pub fn copy_entry(from: &Path, to: &Path) -> Result<()> {
+    match fs_err::symlink_metadata(from)?.file_type() {
+        kind if kind.is_dir() => copy_folder(from, to),
+        kind if kind.is_symlink() => Ok(fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, to)?),
+        _ => Ok(fs_err::copy(from, to).map(drop)?),
+    }
+}

@@ -54,6 +54,16 @@ impl Layout {
         self.states().join(format!("{env}.previous.lock"))
     }
 
+    /// The newest file of the call log.
+    pub fn call_log(&self, env: &Name) -> PathBuf {
+        self.folder().join(".calls").join(format!("{env}.jsonl"))
+    }
+
+    /// Where Python's virtual environments are, and what is known of the interpreters.
+    pub fn toolchains(&self) -> PathBuf {
+        self.folder().join(".toolchains")
+    }
+
     pub fn lock(&self, env: &Name) -> PathBuf {
         self.project.join(format!("skillpkg.{env}.lock"))
     }
@@ -130,6 +140,13 @@ impl Delivered {
     pub fn read(layout: &Layout) -> Option<Self> {
         let record = serde_json::from_slice::<Self>(&fs_err::read(layout.delivered()).ok()?).ok()?;
         (record.format == FORMAT).then_some(record)
+    }
+}
+
+impl InstalledSkill {
+    /// Whether it is yanked for security, so that it must not run.
+    pub fn is_unsafe(&self) -> bool {
+        self.yanked.as_ref().is_some_and(|yank| yank.security)
     }
 }
 

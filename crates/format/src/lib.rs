@@ -1,8 +1,10 @@
 //! Every type that skillpkg stores, and its rules. Nothing here uses the network.
 
+pub mod call;
 mod digest;
 pub mod disk;
 mod error;
+pub mod grant;
 pub mod installed;
 pub mod key;
 mod kind;

@@ -334,11 +334,19 @@ impl LockedSkill {
 
 /// The names in `roots`, and all that they depend on.
 pub fn closure<'a>(skills: &'a SkillSet, roots: impl IntoIterator<Item = &'a Name>) -> BTreeSet<&'a Name> {
+    reach(roots, |name| skills.get(name).into_iter().flat_map(|skill| skill.dependencies.keys()))
+}
+
+/// The names in `roots`, and all that `next` leads to from them.
+pub fn reach<'a, I: IntoIterator<Item = &'a Name>>(
+    roots: impl IntoIterator<Item = &'a Name>,
+    next: impl Fn(&'a Name) -> I,
+) -> BTreeSet<&'a Name> {
     let mut reached = BTreeSet::new();
     let mut pending: Vec<_> = roots.into_iter().collect();
     while let Some(name) = pending.pop() {
         if reached.insert(name) {
-            pending.extend(skills.get(name).into_iter().flat_map(|skill| skill.dependencies.keys()));
+            pending.extend(next(name));
         }
     }
     reached

@@ -2,14 +2,18 @@
 
 pub mod cache;
 mod change;
+mod deploy;
+mod examples;
 mod gate;
 mod pack;
 mod publish;
+mod python;
 mod registry;
 mod review;
 mod yank;
 
 pub use change::{ChangeOptions, apply};
+pub use deploy::InstalledEnvironment;
 pub use pack::{Archive, pack};
 pub use publish::{Failed, Publication, PublishOptions, Released, publish};
 pub use registry::{Audit, VoidEntry, init_registry, verify_registry};

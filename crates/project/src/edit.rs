@@ -1,5 +1,6 @@
 //! Changes to `skillpkg.toml` that keep its comments, order and line ends.
 
+use skillpkg_format::grant::Grant;
 use skillpkg_format::{Name, Result, error};
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
@@ -29,8 +30,9 @@ fn set(table: &mut dyn TableLike, key: &str, mut value: Value) {
     }
 }
 
-fn skills_path(env: Option<&Name>) -> Vec<&str> {
-    env.map_or(vec!["skills"], |env| vec!["env", env.as_str(), "skills"])
+/// The path of the table `name` in the project, or in `env`.
+fn path_of<'a>(env: Option<&'a Name>, name: &'a str) -> Vec<&'a str> {
+    env.map_or(vec![name], |env| vec!["env", env.as_str(), name])
 }
 
 impl Editor {
@@ -70,13 +72,27 @@ impl Editor {
                 ("ref", reference.as_ref().map(|it| it.as_str())),
             ]),
         };
-        let table = self.table(&skills_path(env));
+        let table = self.table(&path_of(env, "skills"));
         let key = key_for(table, name.as_str());
         set(table, &key, value);
     }
 
     pub fn remove_skill(&mut self, env: Option<&Name>, name: &Name) {
-        let table = self.table(&skills_path(env));
+        let table = self.table(&path_of(env, "skills"));
+        table.remove(&key_for(table, name.as_str()));
+    }
+
+    /// Sets the keys that `grant` has, and leaves the others.
+    pub fn set_grant(&mut self, env: Option<&Name>, name: &Name, grant: &Grant) {
+        let Ok(toml::Value::Table(keys)) = toml::Value::try_from(grant) else { unreachable!("a grant is a table") };
+        let table = self.table(&[path_of(env, "grants"), vec![name.as_str()]].concat());
+        for (key, value) in keys {
+            set(table, &key, value.to_string().parse().expect("TOML reads what it writes"));
+        }
+    }
+
+    pub fn remove_grant(&mut self, env: Option<&Name>, name: &Name) {
+        let table = self.table(&path_of(env, "grants"));
         table.remove(&key_for(table, name.as_str()));
     }
 

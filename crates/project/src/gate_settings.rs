@@ -12,6 +12,10 @@ pub struct GateSettings {
     pub allow_paths: Option<bool>,
     /// Whether pre-releases may enter; true except in prod.
     pub allow_prereleases: Option<bool>,
+    /// The lowest share of a release's calls upstream that must have succeeded; 0.95 if absent.
+    pub min_success: Option<f64>,
+    /// The fewest calls that a release must have had upstream; 0 if absent.
+    pub min_calls: Option<u64>,
 }
 
 impl Environment {

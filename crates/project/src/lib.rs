@@ -6,6 +6,7 @@
 mod edit;
 mod export;
 mod gate_settings;
+mod grants;
 mod install;
 mod list;
 mod outdated;
@@ -20,7 +21,7 @@ pub mod settings;
 mod solve;
 mod sources;
 
-pub use install::{Difference, InstallOptions, Outcome, Staged};
+pub use install::{Difference, InstallOptions, Outcome, Staged, is_committing};
 pub use list::{Listed, Status};
 pub use outdated::Outdated;
 pub use plan::{Addition, Plan, Scope};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use skillpkg_format::installed::{Installed, Layout, UserFolders};
 use skillpkg_format::lock::Lock;
-use skillpkg_format::{Name, Observer, Result, error};
+use skillpkg_format::{Error, Name, Observer, Result, error};
 use skillpkg_registry::client::Client;
 
 use crate::install::places::Reach;
@@ -26,6 +26,8 @@ pub struct Session<'a> {
     pub(crate) memo: Memo,
     /// The command asks what is newest, so the cache cannot stand in for a registry that is down.
     pub(crate) needs_fresh_logs: bool,
+    /// Why the cache stands in for a registry, if it does.
+    pub(crate) outage: Option<Error>,
     /// The project's folder, locked: the system frees it however the process ends, and it leaves no file.
     _turn: fs_err::File,
 }
@@ -65,6 +67,7 @@ impl<'a> Session<'a> {
             registries: Registries::new(choice),
             memo: Memo::default(),
             needs_fresh_logs: false,
+            outage: None,
             _turn: turn,
         })
     }

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use skillpkg_format::grant::Grant;
 use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::{Digest, Name, Range, Result, error, text};
 use skillpkg_registry::git::{GitRef, GitUrl};
@@ -35,6 +36,11 @@ pub struct Settings {
     /// Environments by name. `dev`, `staging` and `prod` exist without being declared.
     #[serde(deserialize_with = "by_name")]
     pub env: BTreeMap<Name, EnvSettings>,
+    /// What each skill is allowed beyond its own files.
+    #[serde(deserialize_with = "by_name")]
+    pub grants: BTreeMap<Name, Grant>,
+    /// `false` runs skills with no confinement.
+    pub sandbox: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -49,6 +55,11 @@ pub struct EnvSettings {
     pub skills: BTreeMap<Name, Want>,
     /// What must hold of each release that enters this environment.
     pub gate: GateSettings,
+    /// What each skill is allowed beyond its own files.
+    #[serde(deserialize_with = "by_name")]
+    pub grants: BTreeMap<Name, Grant>,
+    /// `false` runs skills with no confinement.
+    pub sandbox: Option<bool>,
 }
 
 /// The user's `config.toml`.

@@ -116,6 +116,7 @@ impl Session<'_> {
                     let client = self.client(&registry)?;
                     client.go_offline();
                     client.sync(&names, Scope::Closure, observer).map_err(|_| down.clone())?;
+                    self.outage = Some(down.clone());
                     observer.warn(down.context("using the cache, which may be out of date"));
                 }
                 outcome => outcome?,

@@ -116,11 +116,32 @@ impl World {
 
     /// Writes each skill to a new folder, and publishes them together.
     pub fn publish(&self, skills: impl IntoIterator<Item = Skill>) -> Outcome {
+        self.publish_with(skills, &[])
+    }
+
+    pub fn publish_with(&self, skills: impl IntoIterator<Item = Skill>, options: &[&str]) -> Outcome {
         let tree = tempfile::Builder::new().prefix("sources").tempdir_in(self.path("")).unwrap();
         for (index, skill) in skills.into_iter().enumerate() {
             skill.write_to(&tree.path().join(index.to_string()));
         }
-        self.run([OsStr::new("publish"), tree.path().as_os_str()])
+        self.run([OsStr::new("publish"), tree.path().as_os_str()].into_iter().chain(options.iter().map(OsStr::new)))
+    }
+
+    /// Publishes the skills, and installs each by its exact version.
+    pub fn install(&self, skills: impl IntoIterator<Item = Skill>) {
+        let published = self.publish_with(skills, &["--json"]).ok().json();
+        let spec =
+            |it: &serde_json::Value| format!("{}@{}", it["name"].as_str().unwrap(), it["version"].as_str().unwrap());
+        self.run(["install".to_owned()].into_iter().chain(published["published"].as_array().unwrap().iter().map(spec)))
+            .ok();
+    }
+
+    /// The envelope of a call, whose status must agree with the exit code.
+    pub fn call(&self, name: &str, arguments: serde_json::Value, options: &[&str]) -> serde_json::Value {
+        let outcome = self.run(["call", name, "--args", &arguments.to_string()].iter().chain(options));
+        let envelope = outcome.json();
+        assert_eq!(outcome.code, Some(i32::from(envelope["status"] != "success")), "{outcome}");
+        envelope
     }
 
     /// `name@version` of each skill that `list` shows in `env`.

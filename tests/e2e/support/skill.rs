@@ -19,6 +19,21 @@ impl Skill {
         Self { manifest, files: BTreeMap::new() }.file("SKILL.md", text)
     }
 
+    /// A function skill that takes any arguments, whose `skill.py` is `python`.
+    pub fn function(id: &str, python: &str) -> Self {
+        let mut skill = Self::new(id).key("parameters", json!({ "type": "object" }));
+        skill.files.clear();
+        skill
+            .key("description", json!(format!("Does what {} does.", id.split('@').next().unwrap())))
+            .file("skill.py", python)
+    }
+
+    /// Sets a key of `skill.json`.
+    pub fn key(mut self, key: &str, value: Value) -> Self {
+        self.manifest[key] = value;
+        self
+    }
+
     /// Adds a dependency, as `name@range`.
     pub fn needs(mut self, requirement: &str) -> Self {
         self.manifest["dependencies"].as_array_mut().unwrap().push(requirement.into());

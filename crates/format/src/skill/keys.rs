@@ -209,3 +209,9 @@ pub struct Example {
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
+
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -155,6 +155,10 @@ impl Stage {
         self.folder.join(SKILLS).join(name.as_str())
     }
 
+    pub fn installed_skill(&self, name: &Name) -> PathBuf {
+        self.layout.skill(&self.env, name)
+    }
+
     pub fn identity_of(&self, name: &Name) -> Result<u64> {
         Ok(fs_err::symlink_metadata(self.skill(name))?.ino())
     }
@@ -287,7 +291,22 @@ fn apply(layout: &Layout, reach: &Reach, journal: &Journal, observer: &dyn Obser
     }
     fs_err::remove_file(stage.join(JOURNAL))?;
     docks::clear(&stage, reach)?;
+    remove_each_in(&staged_skills)?;
     Ok(fs_err::remove_dir_all(stage)?)
+}
+
+/// Deleting waits on the disk and not the processor, so many folders go on more threads than there are cores.
+fn remove_each_in(folder: &Path) -> Result<()> {
+    const THREADS: usize = 16;
+    let entries = disk::if_found(fs_err::read_dir(folder))?.into_iter().flatten();
+    let paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    std::thread::scope(|scope| {
+        for share in paths.chunks(paths.len().div_ceil(THREADS).max(2)).skip(1) {
+            // What fails here fails again, and is reported, when the stage is removed.
+            scope.spawn(move || share.iter().try_for_each(fs_err::remove_dir_all));
+        }
+    });
+    Ok(())
 }
 
 pub fn apply_swap(
@@ -338,10 +357,10 @@ pub fn back_up(layout: &Layout, old: &Path, name: &Name, observer: &dyn Observer
     let backup = tempfile::Builder::new().prefix(&prefix).tempdir_in(backups(layout))?.keep().join(name.as_str());
     if old.is_symlink() && old.is_dir() {
         // The edits are in the cache, which may be cleaned.
-        copy_folder(old, &backup)?;
+        disk::copy_folder(old, &backup)?;
     } else {
         match fs_err::rename(old, &backup) {
-            Err(fault) if fault.kind() == ErrorKind::CrossesDevices => copy_entry(old, &backup)?,
+            Err(fault) if fault.kind() == ErrorKind::CrossesDevices => disk::copy_entry(old, &backup)?,
             moved => moved?,
         }
     }
@@ -349,18 +368,7 @@ pub fn back_up(layout: &Layout, old: &Path, name: &Name, observer: &dyn Observer
     Ok(())
 }
 
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    fs_err::create_dir(to)?;
-    fs_err::read_dir(from)?.try_for_each(|entry| {
-        let entry = entry?;
-        copy_entry(&entry.path(), &to.join(entry.file_name()))
-    })
-}
-
-fn copy_entry(from: &Path, to: &Path) -> Result<()> {
-    match fs_err::symlink_metadata(from)?.file_type() {
-        kind if kind.is_dir() => copy_folder(from, to),
-        kind if kind.is_symlink() => Ok(fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, to)?),
-        _ => Ok(fs_err::copy(from, to).map(drop)?),
-    }
+/// Whether a command is moving folders into place, or was stopped while it did.
+pub fn is_committing(layout: &Layout) -> bool {
+    stage_folder(layout).join(JOURNAL).exists()
 }

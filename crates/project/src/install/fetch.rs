@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use skillpkg_format::installed::{InstalledSkill, LinkMode};
 use skillpkg_format::lock::{Lock, LockedSkill, Source};
 use skillpkg_format::tarball::{self, Contents, FileRecord};
-use skillpkg_format::{Digest, Kind, Name, Result};
+use skillpkg_format::{Digest, ErrorKind, Kind, Name, Result};
 use skillpkg_registry::client::Wanted;
 
 use super::commit::Stage;
@@ -119,7 +119,8 @@ impl Session<'_> {
                     if check.iter().any(|name| client.log(name).is_none()) {
                         return Err(error);
                     }
-                    failure = Some((registry.id, error));
+                    let outage = self.outage.clone().filter(|_| error.kind == ErrorKind::NotFound);
+                    failure = Some((registry.id, outage.unwrap_or(error)));
                     break;
                 }
             }

@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub(crate) use agents::places;
-pub(crate) use commit::recover;
+pub use commit::is_committing;
 use commit::{Journal, Stage, Swap};
+pub(crate) use commit::{recover, refuse_link};
 pub use inspect::Difference;
 use jiff::Timestamp;
 use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode};
@@ -58,6 +59,12 @@ impl Staged {
     pub fn commit(self, observer: &dyn Observer) -> Result<Outcome> {
         self.stage.commit(&self.journal, observer)?;
         Ok(Outcome::new(self.plan, &self.journal))
+    }
+
+    /// Where the files of a skill are until the commit: on the stage, or installed already.
+    pub fn folder(&self, name: &Name) -> PathBuf {
+        let is_staged = self.journal.swaps.iter().any(|swap| swap.name == *name && swap.new.is_some());
+        if is_staged { self.stage.skill(name) } else { self.stage.installed_skill(name) }
     }
 
     /// What committing would do.

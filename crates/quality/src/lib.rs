@@ -1,0 +1,1 @@
+//! How good skills are and how they are found: search and health.

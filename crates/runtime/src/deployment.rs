@@ -1,0 +1,70 @@
+//! What the runtime is given: an environment's skills with their grants, and the host that they run on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use skillpkg_format::grant::Grant;
+use skillpkg_format::installed::InstalledSkill;
+use skillpkg_format::skill::{Interface, Manifest};
+use skillpkg_format::{Name, Result};
+
+use crate::worker::Sandbox;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Host {
+    /// The program's variables. A skill sees none but its granted secrets.
+    pub variables: BTreeMap<String, String>,
+    /// A folder in which to remember slow findings, such as where the interpreters are. It may be unwritable.
+    pub memo: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Deployment {
+    pub env: Name,
+    pub skills: Vec<Deployed>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deployed {
+    pub installed: InstalledSkill,
+    pub folder: PathBuf,
+    /// Or why they cannot be read: one broken skill does not stop the others.
+    pub description: Result<(Arc<Manifest>, Interface)>,
+    /// With absolute paths.
+    pub grant: Grant,
+    pub sandbox: Sandbox,
+    /// The virtual environment with its Python packages, if it has any; or why they are missing.
+    pub venv: Result<Option<PathBuf>>,
+    /// What relative paths in arguments are relative to.
+    pub working_folder: PathBuf,
+}
+
+/// Differs whenever a [`Source`] would load something else.
+pub type Stamp = Vec<i128>;
+
+/// Where a runtime gets its skills, again after every install.
+pub trait Source: Send + Sync {
+    /// Asked on every call, so it must be cheap.
+    fn stamp(&self) -> Stamp;
+
+    /// Whether an install is moving folders right now.
+    fn is_changing(&self) -> bool;
+
+    fn load(&self) -> Result<Deployment>;
+}
+
+/// Skills that never change.
+impl Source for Deployment {
+    fn stamp(&self) -> Stamp {
+        Stamp::new()
+    }
+
+    fn is_changing(&self) -> bool {
+        false
+    }
+
+    fn load(&self) -> Result<Deployment> {
+        Ok(self.clone())
+    }
+}
