@@ -1,5 +1,7 @@
 //! What the commands that work in an environment share: their options, and how a change is made and shown.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 use skillpkg_format::installed::LinkMode;
 use skillpkg_format::lock::{Change, LockedSkill};
@@ -70,26 +72,37 @@ pub struct ChangeOptions {
     /// Show what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+
+    /// A call log by which the gate judges, in place of the upstream environment's
+    #[arg(long, value_name = "FILE")]
+    calls: Option<PathBuf>,
 }
 
 impl ChangeOptions {
-    pub fn options(&self) -> skillpkg_ops::ChangeOptions {
+    pub fn options(&self, session: &Session, context: &Context) -> skillpkg_ops::ChangeOptions {
+        let (install, host) = (self.install_options(), context.host(&session.project));
+        skillpkg_ops::ChangeOptions {
+            install,
+            dry_run: self.dry_run,
+            calls: self.calls.clone(),
+            host,
+            ..Default::default()
+        }
+    }
+
+    pub fn install_options(&self) -> InstallOptions {
         let link_mode = self.link_mode.map(|mode| match mode {
             LinkModeOption::Copy => LinkMode::Copy,
             LinkModeOption::Hardlink => LinkMode::Hardlink,
             LinkModeOption::Symlink => LinkMode::Symlink,
         });
-        let install = InstallOptions { link_mode, force: self.force, ..InstallOptions::default() };
-        skillpkg_ops::ChangeOptions { install, dry_run: self.dry_run, ..Default::default() }
-    }
-
-    pub fn install_options(&self) -> InstallOptions {
-        self.options().install
+        InstallOptions { link_mode, force: self.force, ..InstallOptions::default() }
     }
 
     /// Installs `plan`, and shows what changed.
     pub fn apply(&self, session: &mut Session, plan: Plan, install: InstallOptions, context: &Context) -> Result<()> {
-        let outcome = skillpkg_ops::apply(session, plan, skillpkg_ops::ChangeOptions { install, ..self.options() })?;
+        let options = skillpkg_ops::ChangeOptions { install, ..self.options(session, context) };
+        let outcome = skillpkg_ops::apply(session, plan, options)?;
         Report::new(session, &outcome, self.dry_run).show(context);
         Ok(())
     }

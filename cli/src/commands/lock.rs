@@ -32,7 +32,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(args.env.env.as_ref(), context)?;
     let plan = session.plan_sync(args.locked)?;
     let install = InstallOptions { force: args.force, ..InstallOptions::default() };
-    let options = skillpkg_ops::ChangeOptions { install, dry_run: args.dry_run, lock_only: true, ..Default::default() };
+    let host = context.host(&session.project);
+    let options =
+        skillpkg_ops::ChangeOptions { install, dry_run: args.dry_run, lock_only: true, host, ..Default::default() };
     let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     let subject = format!("{} in `{}`", count(outcome.lock.skills.len(), "skill"), session.env.name);
     Report::new(&session, &outcome, args.dry_run).summary(["Locked", "Would lock"], subject).show(context);

@@ -28,7 +28,8 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(Some(&args.env), context)?;
     let (from, plan) = session.plan_promote(&args.names)?;
-    let outcome = skillpkg_ops::apply(&mut session, plan, args.change.options())?;
+    let options = skillpkg_ops::ChangeOptions { is_promotion: true, ..args.change.options(&session, context) };
+    let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     let report = Report::new(&session, &outcome, args.change.dry_run).field("from", from.as_str().into());
     report.summary(["Promoted", "Would promote"], format!("`{from}` to `{}`", args.env)).show(context);
     Ok(())

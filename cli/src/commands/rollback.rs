@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(Some(&args.env), context)?;
     let (origin, plan) = session.plan_rollback(args.to.as_deref())?;
-    let options = skillpkg_ops::ChangeOptions { is_retreat: true, ..args.change.options() };
+    let options = skillpkg_ops::ChangeOptions { is_retreat: true, ..args.change.options(&session, context) };
     let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     let report = Report::new(&session, &outcome, args.change.dry_run);
     report.summary(["Rolled back", "Would roll back"], format!("`{}` to {origin}", args.env)).show(context);

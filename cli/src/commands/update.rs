@@ -27,7 +27,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(args.env.env.as_ref(), context)?;
     let plan = session.plan_update(&args.names)?;
     let before = plan.before.clone().unwrap_or_default();
-    let outcome = skillpkg_ops::apply(&mut session, plan, args.change.options())?;
+    let options = args.change.options(&session, context);
+    let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     if !args.change.dry_run {
         Report::new(&session, &outcome, false).show(context);
         return Ok(());

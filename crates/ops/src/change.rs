@@ -1,12 +1,15 @@
 //! Carrying out a plan: stage it, put it to the gate, commit it.
 
+use std::path::PathBuf;
+
 use skillpkg_format::lock::Forced;
 use skillpkg_format::{Result, error};
 use skillpkg_project::{InstallOptions, Outcome, Plan, Session};
+use skillpkg_runtime::Host;
 
 use crate::gate;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct ChangeOptions {
     /// Its `force` also overrides the gate.
     pub install: InstallOptions,
@@ -15,6 +18,11 @@ pub struct ChangeOptions {
     pub lock_only: bool,
     /// The change goes back to what ran before, which the gate must not delay.
     pub is_retreat: bool,
+    /// The change is a promotion, so the user expects examples to run even where they cannot be confined.
+    pub is_promotion: bool,
+    /// A call log for the gate to judge by, in place of the upstream's own.
+    pub calls: Option<PathBuf>,
+    pub host: Host,
 }
 
 pub fn apply(session: &mut Session, mut plan: Plan, options: ChangeOptions) -> Result<Outcome> {
@@ -28,7 +36,7 @@ pub fn apply(session: &mut Session, mut plan: Plan, options: ChangeOptions) -> R
         plan.lock.forced = plan.before.iter().flat_map(|before| &before.forced).filter(still_runs).cloned().collect();
 
         let staged = session.stage(plan, options.install)?;
-        let findings = gate::judge(session, &staged)?;
+        let findings = gate::judge(session, &staged, &options)?;
         if findings.is_empty() && !options.lock_only {
             return finish(staged, session);
         }

@@ -41,7 +41,7 @@ type Check = fn(&Case) -> Result<Vec<Finding>>;
 const CHECKS: [Check; 3] = [yanked, path_sources, prereleases];
 
 /// Everything that the gate holds against a staged change.
-pub fn judge(session: &Session, staged: &Staged) -> Result<Vec<Finding>> {
+pub fn judge(session: &Session, staged: &Staged, _: &crate::ChangeOptions) -> Result<Vec<Finding>> {
     let Some(installed) = staged.installed.as_ref().filter(|_| session.env.from.is_some()) else {
         return Ok(Vec::new());
     };
