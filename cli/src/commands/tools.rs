@@ -1,12 +1,40 @@
-use skillpkg_format::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use skillpkg_format::{Name, Observer, Result, error};
+use skillpkg_runtime::tools::{self, Format};
 
+use super::changing::EnvOption;
+use super::running::inspect;
 use crate::context::Context;
 
-/// One line
+/// Print the installed function skills as tool definitions for a model's API
+///
+/// The output is the JSON list that the API takes as `tools`. A skill that the vendor would refuse is left out, with a
+/// warning.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  skillpkg tools")]
-pub struct Args {}
+#[command(after_help = "Example:\n  skillpkg tools --format anthropic --env prod > tools.json")]
+pub struct Args {
+    /// Whose format
+    #[arg(long, default_value = "mcp", value_parser = PossibleValuesParser::new(Format::NAMES).try_map(|it| it.parse::<Format>()))]
+    format: Format,
 
-pub fn run(_: Args, _: &Context) -> Result<()> {
-    todo!()
+    /// Only these skills
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    only: Vec<Name>,
+
+    #[command(flatten)]
+    env: EnvOption,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let (project, env) = context.environment(args.env.env.as_ref())?;
+    let catalog = inspect(&project, &env, context)?.loaded();
+    let warn = |fault: skillpkg_format::Error| context.ui.warn(fault.context("a skill is left out"));
+    let mut offered: Vec<_> = tools::offered_or_why_not(&catalog).flat_map(|tool| tool.map_err(warn)).collect();
+    if let Some(unknown) = args.only.iter().find(|name| offered.iter().all(|tool| tool.skill != **name)) {
+        return Err(error!(NotFound, "`{}` offers no function skill named `{unknown}`", env.name)
+            .suggest(unknown.as_str(), offered.iter().map(|tool| &tool.skill)));
+    }
+    offered.retain(|tool| args.only.is_empty() || args.only.contains(&tool.skill));
+    context.ui.json(&tools::render(&offered, args.format, context.ui));
+    Ok(())
 }

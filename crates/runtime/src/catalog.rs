@@ -8,7 +8,7 @@ use skillpkg_format::call::code;
 use skillpkg_format::{Name, Result, lock, text};
 
 use crate::skill::Dependency;
-use crate::{Deployed, Failure, Skill, Source, Stamp};
+use crate::{Deployed, Failure, Skill, Source, Stamp, tools};
 
 /// An install that seems to commit for longer was killed. Its folders are each whole, so they are used as they are.
 pub(crate) const LONGEST_COMMIT: Duration = Duration::from_secs(2);
@@ -62,7 +62,7 @@ impl Catalog {
     /// The function skill that a caller means.
     pub(crate) fn function(&self, typed: &str) -> Result<&Arc<Skill>, Failure> {
         let missing = |message: String, hint: String| Err(Failure::new(code::SKILL_NOT_FOUND, message).hint(hint));
-        match typed.parse().ok().and_then(|name| self.skills.get(&name)) {
+        match tools::skill_name(typed).parse().ok().and_then(|name| self.skills.get(&name)) {
             Some(skill) if skill.is_function() => Ok(skill),
             Some(skill) => missing(
                 format!("`{typed}` is of the kind `{}`, so it cannot be called", skill.deployed.installed.kind),

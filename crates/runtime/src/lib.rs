@@ -18,5 +18,5 @@ pub use deployment::{Deployed, Deployment, Host, Source, Stamp};
 pub use engine::{Options, Request, Runtime};
 pub use failure::Failure;
 pub use grants::files_named_in;
-pub use schema::Schema;
+pub use schema::{Schema, referred};
 pub use skill::Skill;

@@ -10,6 +10,11 @@ const LONGEST_SHOWN: usize = 80;
 /// Stops a schema that refers to itself.
 const DEEPEST: usize = 32;
 
+/// The part of `root` that `schema` refers to.
+pub fn referred<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
+    root.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
+}
+
 pub struct Schema {
     source: Value,
     validator: Validator,
@@ -46,7 +51,7 @@ impl Schema {
     }
 
     fn referred(&self, schema: &Value) -> Option<&Value> {
-        self.source.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
+        referred(&self.source, schema)
     }
 
     fn fill(&self, schema: &Value, value: &mut Value, depth: usize) {
