@@ -1,1 +1,4 @@
 //! How good skills are and how they are found: search and health.
+
+pub mod health;
+pub mod search;

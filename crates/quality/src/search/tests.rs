@@ -1,0 +1,66 @@
+use super::*;
+
+fn document(name: &str, description: &str) -> Document {
+    Document { name: name.into(), description: description.into(), ..Document::default() }
+}
+
+fn found(index: &Index, query: &str) -> Vec<usize> {
+    index.search(query, 10).iter().map(|hit| hit.index).collect()
+}
+
+#[test]
+fn text_becomes_terms() {
+    for (text, terms) in [
+        ("Extracts the tables, and isn't merging", "extract tabl merg"),
+        ("order_query-tool", "order queri tool"),
+        ("GitHub URLTool PDFs", "github git hub urltool url tool pdfs"),
+        ("pdf2text s3", "pdf2text pdf text s3"),
+        ("ＰＤＦ Café cafe\u{301} ﬁle—form", "pdf cafe cafe file form"),
+        ("提取PDF合同。表", "提 提取 取 pdf 合 合同 同 表"),
+        ("ｶﾞｽ", "ガ ガス ス"),
+        (&"x".repeat(65), ""),
+    ] {
+        assert_eq!(tokenize(text).join(" "), terms);
+    }
+}
+
+#[test]
+fn a_summary_outranks_any_body() {
+    let stuffed = Document { body: "invoice ".repeat(5000), ..document("notes", "Keeps notes") };
+    let tagged = Document { keywords: vec!["invoices".into()], ..document("ledger", "Keeps books") };
+    let index = Index::new([stuffed, document("billing", "Sends an invoice"), tagged, document("maps", "Routes")]);
+    assert_eq!(found(&index, "invoicing"), [2, 1, 0]);
+}
+
+#[test]
+fn an_exact_name_leads_even_if_it_is_a_stop_word() {
+    let rival = document("pdf-text-tools", "PDF text, text of PDF, PDF to text");
+    let index = Index::new([rival, document("pdf-text", "Reads long documents page by page"), document("about", "")]);
+    assert_eq!(found(&index, "text pdf"), [0, 1]);
+    assert_eq!(found(&index, " PDF_Text "), [1, 0]);
+    assert_eq!(found(&index, "about"), [2]);
+}
+
+#[test]
+fn unspaced_text_is_found_by_words_and_by_one_character() {
+    let index =
+        Index::new([document("a1", "同意合并请求"), document("b1", "提取合同字段"), document("c1", "查询天气")]);
+    assert_eq!(found(&index, "合同"), [1, 0]);
+    assert_eq!(found(&index, "天"), [2]);
+}
+
+#[test]
+fn ties_keep_their_order_under_any_limit() {
+    let index = Index::new((0..50).map(|_| document("tool", "Sends mail")));
+    assert_eq!(found(&index, "mail"), Vec::from_iter(0..10));
+    assert_eq!((index.search("mail", 0).len(), index.search("mail", usize::MAX).len()), (0, 50));
+}
+
+#[test]
+fn nothing_matches_nothing() {
+    let index = Index::new([Document::default(), document("maps", "The routes")]);
+    for query in ["", "the", "?!", "zebra"] {
+        assert!(found(&index, query).is_empty(), "{query}");
+    }
+    assert!(found(&Index::new([]), "maps").is_empty());
+}
