@@ -186,7 +186,9 @@ fn changes_table(changes: &[Change]) -> Table {
     let mut table = Table::new::<&str>([]);
     for change in changes {
         let versions: Vec<_> = change.from.iter().chain(&change.to).map(LockedSkill::to_string).collect();
-        table.row([mark(change), change.name.clone().into(), versions.join(" → ").into()]);
+        let what =
+            if change.keeps_release() { format!("{} (Python packages)", versions[0]) } else { versions.join(" → ") };
+        table.row([mark(change), change.name.clone().into(), what.into()]);
     }
     table
 }

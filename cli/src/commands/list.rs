@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use skillpkg_format::Result;
+use skillpkg_format::{Kind, Name, Observer, Result};
 use skillpkg_project::{Listed, Session, Status};
 
 use super::changing::EnvOption;
+use super::running;
 use crate::context::Context;
 use crate::table::{Cell, Table};
 use crate::ui::{DIM, GREEN, YELLOW};
@@ -26,7 +27,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     if args.all {
         return side_by_side(&session, context);
     }
-    let skills = session.list(&session.env.name)?;
+    let skills = list(&session, &session.env.name, context)?;
     context.ui.result(&json!({ "env": session.env.name, "skills": skills, "routes": [] }), || {
         if skills.is_empty() {
             return context.ui.err(format!("`{}` has no skills", session.env.name));
@@ -42,13 +43,32 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             ]);
         }
         context.ui.out(table);
+        skills.iter().filter_map(|skill| skill.hint.as_ref()).for_each(|hint| context.ui.note(hint));
     });
     Ok(())
 }
 
+/// The skills of `env`, with what the installed code among them lacks.
+fn list(session: &Session, env: &Name, context: &Context) -> Result<Vec<Listed>> {
+    let mut skills = session.list(env)?;
+    let is_code = |skill: &&mut Listed| skill.kind.is_some_and(|kind| kind != Kind::Instructions);
+    let mut code = skills.iter_mut().filter(is_code).peekable();
+    if code.peek().is_some() {
+        let runtime = running::inspect(&session.project, &session.project.environment(Some(env))?, context)?;
+        let catalog = runtime.loaded();
+        for listed in code {
+            if let Some(Err(fault)) = catalog.skill(&listed.name).map(|skill| runtime.check_needs(skill)) {
+                let next = fault.hint.as_ref().map(|hint| format!("\n{hint}")).unwrap_or_default();
+                (listed.status, listed.hint) = (Status::DependencyMissing, Some(format!("{fault}{next}")));
+            }
+        }
+    }
+    Ok(skills)
+}
+
 fn side_by_side(session: &Session, context: &Context) -> Result<()> {
     let envs = session.project.environment_names();
-    let columns = envs.iter().map(|env| session.list(env)).collect::<Result<Vec<_>>>()?;
+    let columns = envs.iter().map(|env| list(session, env, context)).collect::<Result<Vec<_>>>()?;
     let each: Vec<_> =
         envs.iter().zip(&columns).map(|(env, skills)| json!({ "env": env, "skills": skills, "routes": [] })).collect();
     context.ui.result(&json!({ "environments": each }), || {

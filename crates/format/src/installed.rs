@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::lock::LockedSkill;
 use crate::log::{Deprecation, Yank};
 use crate::tarball::FileRecord;
-use crate::{Kind, Name, Result, disk, error};
+use crate::{Digest, Kind, Name, Result, disk, error};
 
 pub const FORMAT: u32 = 1;
 
@@ -64,6 +64,10 @@ impl Layout {
         self.folder().join(".toolchains")
     }
 
+    pub fn venv(&self, venv: &Venv) -> PathBuf {
+        self.toolchains().join(venv.folder_name())
+    }
+
     pub fn lock(&self, env: &Name) -> PathBuf {
         self.project.join(format!("skillpkg.{env}.lock"))
     }
@@ -112,6 +116,33 @@ pub struct InstalledSkill {
     pub deprecated: Option<Deprecation>,
     /// Empty for a live folder.
     pub files: Vec<FileRecord>,
+    /// The secrets that it needs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env_keys: Vec<String>,
+    /// Where its Python packages are, if it needs any; or why it lacks them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub venv: Option<Result<Venv>>,
+}
+
+/// A virtual environment, which all skills with the same pins and interpreter share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Venv {
+    pub pins: Digest,
+    /// Of the interpreter's real path.
+    pub interpreter: Digest,
+}
+
+impl Venv {
+    pub const PREFIX: &str = "venv-";
+
+    /// How the folders with these pins start, whatever their interpreter.
+    pub fn prefix_of(pins: Digest) -> String {
+        format!("{}{}-", Self::PREFIX, &pins.hex()[..32])
+    }
+
+    pub fn folder_name(&self) -> String {
+        Self::prefix_of(self.pins) + &self.interpreter.hex()[..12]
+    }
 }
 
 /// What skillpkg has put in the agents' folders.

@@ -21,7 +21,7 @@ pub mod settings;
 mod solve;
 mod sources;
 
-pub use install::{Difference, InstallOptions, Outcome, Staged, is_committing};
+pub use install::{Difference, InstallOptions, Outcome, Staged, is_committing, refuse_link};
 pub use list::{Listed, Status};
 pub use outdated::Outdated;
 pub use plan::{Addition, Plan, Scope};

@@ -17,6 +17,9 @@ pub struct Listed {
     pub version: Version,
     pub path: PathBuf,
     pub status: Status,
+    /// With `dependency_missing`: what is missing, and how to get it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
     /// Absent until it is installed.
     pub kind: Option<Kind>,
     pub direct: bool,
@@ -30,6 +33,8 @@ pub struct Listed {
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Ready,
+    /// Its interpreter, packages or secrets are missing.
+    DependencyMissing,
     /// The lock names it, but its folder is absent or holds another release.
     NotInstalled,
 }
@@ -54,6 +59,7 @@ impl Session<'_> {
                 version: locked.version.clone(),
                 path,
                 status: if installed.is_some() { Status::Ready } else { Status::NotInstalled },
+                hint: None,
                 kind: installed.map(|it| it.kind),
                 direct: locked.direct,
                 yanked: installed.is_some_and(|it| it.yanked.is_some()),

@@ -15,6 +15,8 @@ use crate::{Project, Session};
 pub struct Plan {
     pub before: Option<Lock>,
     pub lock: Lock,
+    /// The skills whose Python packages move to their newest versions. Absent if no pin may be added either.
+    pub repin: Option<BTreeSet<Name>>,
     /// The new text of `skillpkg.toml`, if it changes.
     pub(crate) settings: Option<String>,
 }
@@ -87,7 +89,8 @@ impl Session<'_> {
                 return self.relock(before, &BTreeSet::new(), Preferences::default());
             }
         }
-        Ok(Plan { lock: lock.clone(), before, settings: None })
+        let repin = (!locked && self.env.from.is_none()).then(BTreeSet::new);
+        Ok(Plan { lock: lock.clone(), before, repin, settings: None })
     }
 
     /// Adds skills, and records `--registry`. With no skills it is [`Self::plan_sync`] after that.
@@ -226,7 +229,9 @@ impl Session<'_> {
         }
         let updating: BTreeSet<_> =
             if names.is_empty() { known.into_iter().cloned().collect() } else { names.iter().cloned().collect() };
-        self.relock(before, &updating.clone(), Preferences { updating, ..Preferences::default() })
+        let plan =
+            self.relock(before, &updating, Preferences { updating: updating.clone(), ..Preferences::default() })?;
+        Ok(Plan { repin: Some(updating), ..plan })
     }
 
     fn not_asked_for(&self, name: &Name, lock: Option<&Lock>) -> Error {
@@ -316,12 +321,12 @@ impl Session<'_> {
 
     fn relock(&mut self, before: Option<Lock>, named: &BTreeSet<Name>, mut preferences: Preferences) -> Result<Plan> {
         let asked = self.asked(before.as_ref(), named, &preferences.updating)?;
-        if before.is_none()
-            && let Some((_, upstream)) = self.project.upstream_lock(&self.env.name)?
-        {
-            preferences.prefer(&upstream.travelling());
-        }
-        self.settle(before, &asked, preferences)
+        let upstream = if before.is_none() { self.project.upstream_lock(&self.env.name)? } else { None };
+        let Some((_, upstream)) = upstream else { return self.settle(before, &asked, preferences) };
+        preferences.prefer(&upstream.travelling());
+        let mut plan = self.settle(before, &asked, preferences)?;
+        plan.lock.set_pins(|user| upstream.pins_of(user).cloned());
+        Ok(plan)
     }
 
     /// Resolves `asked`, keeping the versions of `before` unless `preferences` name others.
@@ -354,6 +359,7 @@ impl Session<'_> {
             self.solve(&asked.installed(), &local, &mut used)?
         };
         let mut lock = Lock::new(&installed, &travelling, used.into_values().collect());
+        lock.set_pins(|user| old.pins_of(user).cloned());
 
         // A release that has vanished or changed under the lock must not be papered over by choosing another.
         for skill in kept.into_iter().filter(|it| installed.contains_key(&it.name) || travelling.contains_key(&it.name))
@@ -372,6 +378,6 @@ impl Session<'_> {
         if ids(&lock) == ids(&old) && (&lock.skills, &lock.onward) == (&old.skills, &old.onward) {
             lock = old;
         }
-        Ok(Plan { before, lock, settings: None })
+        Ok(Plan { before, lock, repin: Some(BTreeSet::new()), settings: None })
     }
 }

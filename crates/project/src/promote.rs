@@ -48,7 +48,13 @@ impl Session<'_> {
         let versions = released.clone().map(|skill| (skill.name.clone(), skill.version.clone())).collect();
         let moving = released.clone().filter(|skill| current.get(&skill.name) != Some(skill));
         let preferences = Preferences { versions, updating: moving.map(|skill| skill.name.clone()).collect() };
-        let plan = self.settle(before, &asked, preferences)?;
+        let mut plan = self.settle(before, &asked, preferences)?;
+        let taken = lock::closure(&offered, names);
+        plan.lock.set_pins(|user| {
+            let (tried, own) = (upstream.pins_of(user), old.pins_of(user));
+            let is_taken = (names.is_empty() || taken.contains(&user.name)) && !held.contains(&user.name);
+            if is_taken { tried.or(own) } else { own.or(tried) }.cloned()
+        });
 
         let arrived = plan.lock.travelling();
         let mismatch = |tried: &LockedSkill| {

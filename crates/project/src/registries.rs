@@ -43,6 +43,12 @@ impl RegistryChoice {
         Ok(Client::new(location, &self.access, id))
     }
 
+    /// The same choice, which no longer needs the project to tell its default registry.
+    pub fn settled(self, project: &Project, env: &Environment) -> Result<Self> {
+        let (location, _) = self.default_address(project, env)?;
+        Ok(Self { flag: None, variable: (location != Location::Embedded).then(|| location.to_string()), ..self })
+    }
+
     fn default_address(&self, project: &Project, env: &Environment) -> Result<Address> {
         let configured = match &env.settings.registry {
             Some(setting) => Some(match self.named(project, &setting.url)? {
@@ -157,7 +163,11 @@ impl Registries {
             )
             .hint(relock));
         };
-        if source_of(published, locked.id) != skill.source || published.release.dependencies != skill.dependencies {
+        let release = &published.release;
+        if source_of(published, locked.id) != skill.source
+            || (release.kind, &release.dependencies, &release.python)
+                != (skill.kind, &skill.dependencies, &skill.python)
+        {
             return Err(error!(Untrusted, "the lock and the signed entry of `{name}@{version}` differ").hint(relock));
         }
         Ok(Some(Confirmed {

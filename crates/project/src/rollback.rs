@@ -33,7 +33,7 @@ impl Session<'_> {
                 .hint("restore `skillpkg.toml` too, or the next `skillpkg install` moves the lock again"),
             );
         }
-        Ok((origin, Plan { before, lock, settings: None }))
+        Ok((origin, Plan { before, lock, repin: None, settings: None }))
     }
 
     fn previous_lock(&self, current: &Lock) -> Result<(String, Lock)> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use skillpkg_format::installed::{Installed, Layout, UserFolders};
 use skillpkg_format::lock::Lock;
 use skillpkg_format::{Error, Name, Observer, Result, error};
-use skillpkg_registry::client::Client;
+use skillpkg_registry::client::{Access, Client};
 
 use crate::install::places::Reach;
 use crate::registries::Registries;
@@ -70,6 +70,11 @@ impl<'a> Session<'a> {
             outage: None,
             _turn: turn,
         })
+    }
+
+    /// The user's folders, and whether the command is offline.
+    pub fn access(&self) -> &Access {
+        &self.registries.choice.access
     }
 
     pub fn lock(&self) -> Result<Option<Lock>> {

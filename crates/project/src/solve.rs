@@ -180,6 +180,8 @@ impl Session<'_> {
                     LockedSkill {
                         name: log.name().clone(),
                         version: published.release.version.clone(),
+                        kind: published.release.kind,
+                        python: published.release.python.clone(),
                         source: source_of(published, signed.id()),
                         dependencies: published.release.dependencies.clone(),
                         direct: root.is_some(),

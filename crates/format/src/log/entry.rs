@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::lock::PythonNeeds;
 use crate::{Digest, Kind, Name, PublicKey, Range, Requirement};
 
 /// The signed part of a line.
@@ -113,6 +114,9 @@ pub struct Release {
     pub files: Digest,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dependencies: BTreeMap<Name, Range>,
+    /// So that a lock can pin packages without the tarball.
+    #[serde(default, skip_serializing_if = "PythonNeeds::is_empty")]
+    pub python: PythonNeeds,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keywords: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -34,6 +34,7 @@ fn release(number: &str) -> SkillAction {
         size: 1,
         files: Digest::of(number),
         dependencies: BTreeMap::new(),
+        python: Default::default(),
         keywords: Vec::new(),
         tags: Vec::new(),
         renamed_from: None,

@@ -28,6 +28,7 @@ pub use self::check::{
 };
 pub use self::pack::{Packed, pack};
 pub use self::unpack::{inspect, interface, unpack};
+use crate::lock::PythonNeeds;
 use crate::log::Release;
 use crate::skill::Manifest;
 use crate::{Digest, Name, Result, error};
@@ -66,6 +67,8 @@ impl Contents {
             format!("the kind `{}`", manifest.kind)
         } else if manifest.dependencies != release.dependencies {
             "other dependencies".into()
+        } else if PythonNeeds::of(manifest) != release.python {
+            "other Python requirements".into()
         } else {
             return Ok(());
         };

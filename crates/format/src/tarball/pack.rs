@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 
 use super::intake::{Archive, Discard, feed};
 use super::{Contents, MAX_PACKED_BYTES, check, folder, header};
+use crate::lock::PythonNeeds;
 use crate::log::Release;
 use crate::skill::Skill;
 use crate::{Digest, Hashing, Name, Result, Version};
@@ -32,6 +33,7 @@ impl Packed {
             size: self.size,
             files: self.contents.hash(),
             dependencies: manifest.dependencies.clone(),
+            python: PythonNeeds::of(manifest),
             keywords: manifest.keywords.clone(),
             tags: manifest.tags.clone(),
             renamed_from: manifest.name.clone().filter(|own| own != name),

@@ -191,6 +191,14 @@ fn contents_must_agree_with_their_release() {
         (&own, Release { files: Digest::of(""), ..release(&own) }, "other files"),
         (&own, Release { version: Version::new(2, 0, 0), ..release(&own) }, "the version `1.0.0`"),
         (&own, Release { kind: Kind::Library, ..release(&own) }, "the kind `function`"),
+        (
+            &own,
+            Release {
+                python: crate::lock::PythonNeeds { version: None, packages: vec!["extra".into()] },
+                ..release(&own)
+            },
+            "other Python requirements",
+        ),
         (&own, Release { dependencies: [(other.clone(), Range::any())].into(), ..release(&own) }, "other dependencies"),
     ] {
         let error = packed.contents.check_release(name, &release).unwrap_err();

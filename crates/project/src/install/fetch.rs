@@ -28,17 +28,20 @@ pub struct Unpacked {
     pub kind: Kind,
     pub has_skill_md: bool,
     pub files: Vec<FileRecord>,
+    #[serde(default)]
+    pub env_keys: Vec<String>,
 }
 
 impl From<Contents> for Unpacked {
     fn from(contents: Contents) -> Self {
-        Self { kind: contents.manifest.kind, has_skill_md: contents.manifest.skill_md.is_some(), files: contents.files }
+        let Contents { manifest, files } = contents;
+        Self { kind: manifest.kind, has_skill_md: manifest.skill_md.is_some(), files, env_keys: manifest.env_keys }
     }
 }
 
 impl Unpacked {
     fn installed(self, locked: &LockedSkill, link_mode: LinkMode) -> (Name, InstalledSkill) {
-        let Self { kind, has_skill_md, files } = self;
+        let Self { kind, has_skill_md, files, env_keys } = self;
         let skill = InstalledSkill {
             locked: locked.clone(),
             kind,
@@ -47,6 +50,8 @@ impl Unpacked {
             yanked: None,
             deprecated: None,
             files,
+            env_keys,
+            venv: None,
         };
         (locked.name.clone(), skill)
     }

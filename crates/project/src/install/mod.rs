@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub(crate) use agents::places;
-pub use commit::is_committing;
+pub(crate) use commit::recover;
 use commit::{Journal, Stage, Swap};
-pub(crate) use commit::{recover, refuse_link};
+pub use commit::{is_committing, refuse_link};
 pub use inspect::Difference;
 use jiff::Timestamp;
-use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode};
+use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode, Venv};
 use skillpkg_format::lock::{Change, Lock};
 use skillpkg_format::{Error, Name, Observer, Result, error};
 use survey::Survey;
@@ -63,8 +63,24 @@ impl Staged {
 
     /// Where the files of a skill are until the commit: on the stage, or installed already.
     pub fn folder(&self, name: &Name) -> PathBuf {
-        let is_staged = self.journal.swaps.iter().any(|swap| swap.name == *name && swap.new.is_some());
-        if is_staged { self.stage.skill(name) } else { self.stage.installed_skill(name) }
+        if self.writes(name) { self.stage.skill(name) } else { self.stage.installed_skill(name) }
+    }
+
+    /// Whether the skill gets a new folder.
+    pub fn writes(&self, name: &Name) -> bool {
+        self.journal.swaps.iter().any(|swap| swap.name == *name && swap.new.is_some())
+    }
+
+    /// Records where each skill's Python packages are, or why it lacks them. The other skills need none.
+    pub fn record_venvs(&mut self, mut venvs: BTreeMap<Name, Result<Venv>>) -> Result<()> {
+        let Some(installed) = &mut self.installed else { return Ok(()) };
+        let mut changed = false;
+        for skill in &mut installed.skills {
+            let venv = venvs.remove(&skill.locked.name);
+            changed |= skill.venv != venv;
+            skill.venv = venv;
+        }
+        if changed { self.stage.put_record(installed) } else { Ok(()) }
     }
 
     /// What committing would do.

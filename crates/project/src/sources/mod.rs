@@ -8,7 +8,7 @@ mod spec;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use skillpkg_format::lock::{Lock, LockedSkill, Source};
+use skillpkg_format::lock::{Lock, LockedSkill, PythonNeeds, Source};
 use skillpkg_format::tarball::Contents;
 use skillpkg_format::{Name, Result, Version, bail, error};
 
@@ -53,7 +53,8 @@ impl Reader<'_> {
         };
         let manifest = &read.skill.manifest;
         let (version, dependencies) = (manifest.version.clone().unwrap_or(UNVERSIONED), manifest.dependencies.clone());
-        Ok(LockedSkill { name: name.clone(), version, source, dependencies, direct: true, local: false })
+        let (kind, python) = (manifest.kind, PythonNeeds::of(manifest));
+        Ok(LockedSkill { name: name.clone(), version, kind, source, python, dependencies, direct: true, local: false })
     }
 
     fn path_source(&self, name: &Name, path: &str) -> Result<Spot> {
@@ -72,8 +73,15 @@ impl Reader<'_> {
             return Ok(Contents { files: Vec::new(), manifest: read.skill.manifest.clone() });
         }
         let contents = read.skill.copy_to(staged).map_err(|fault| spot.relabel(&fault))?;
+        let is_as_locked =
+            (contents.manifest.kind, &PythonNeeds::of(&contents.manifest)) == (locked.kind, &locked.python);
         match &locked.source {
-            source if source.files() == Some(contents.hash()) => Ok(contents),
+            source if source.files() == Some(contents.hash()) && is_as_locked => Ok(contents),
+            source if source.files() == Some(contents.hash()) => Err(error!(
+                Untrusted,
+                "the lock and the manifest of `{name}` differ in its kind or Python requirements"
+            )
+            .hint("restore the lock from git, or remove the skill and install it again")),
             Source::Path { path, .. } => {
                 Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked")
                     .hint(format!("restore them, or lock them as they are with `skillpkg update {name}{env_option}`")))

@@ -3,7 +3,10 @@
 //! - TOML, sorted by name, with no absolute path and no credential: equal inputs give equal bytes.
 //! - `[[skill]]` is what the environment installs. One marked `local` stays in this environment.
 //! - `[[onward]]` is what promotion takes in place of a local skill; it is not installed here.
+//! - `[[python]]` pins the Python packages of the skills that it names.
 //! - A lock is untrusted. Reading checks its shape; installing checks it against the signed logs.
+
+mod python;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -13,8 +16,9 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+pub use self::python::{Pin, Pins, PythonNeeds, PythonUser};
 use crate::log::Head;
-use crate::{Digest, Error, Name, Range, Requirement, Result, bail, disk, error, text};
+use crate::{Digest, Error, Kind, Name, Range, Requirement, Result, bail, disk, error, text};
 
 const FORMAT: u32 = 1;
 const HEADER: &str = "# Written by skillpkg. Commit this file; do not edit it.\n";
@@ -34,6 +38,9 @@ pub struct Lock {
     /// What the gate held against releases that `--force` let in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forced: Vec<Forced>,
+    /// The pinned Python packages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub python: Vec<Pins>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -59,8 +66,11 @@ pub struct LockedRegistry {
 pub struct LockedSkill {
     pub name: Name,
     pub version: Version,
+    pub kind: Kind,
     pub source: Source,
     pub dependencies: BTreeMap<Name, Range>,
+    /// What it asks for itself, without its libraries.
+    pub python: PythonNeeds,
     /// The project asks for it by name.
     pub direct: bool,
     /// It stays in this environment.
@@ -125,6 +135,9 @@ impl fmt::Display for LockedSkill {
 struct SkillTable {
     name: Name,
     version: Version,
+    /// Absent for `instructions`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<Kind>,
     /// The registry's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     registry: Option<Digest>,
@@ -154,6 +167,9 @@ struct SkillTable {
     /// It stays in this environment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     local: bool,
+    /// What it asks for itself, without its libraries.
+    #[serde(default, skip_serializing_if = "PythonNeeds::is_empty")]
+    python: PythonNeeds,
 }
 
 impl TryFrom<SkillTable> for LockedSkill {
@@ -176,7 +192,8 @@ impl TryFrom<SkillTable> for LockedSkill {
             _ => bail!(Invalid, "`{name}` needs one whole source: a registry release, a git commit or a path"),
         };
         let dependencies = table.dependencies.iter().map(|it| (it.name.clone(), it.range_or_any())).collect();
-        Ok(Self { name, version, source, dependencies, direct: table.direct, local: table.local })
+        let (kind, python) = (table.kind.unwrap_or(Kind::Instructions), table.python);
+        Ok(Self { name, version, kind, source, python, dependencies, direct: table.direct, local: table.local })
     }
 }
 
@@ -186,6 +203,8 @@ impl From<LockedSkill> for SkillTable {
         let table = Self {
             name: skill.name,
             version: skill.version,
+            kind: Some(skill.kind).filter(|kind| *kind != Kind::Instructions),
+            python: skill.python,
             registry: skill.source.registry(),
             entry: None,
             digest: None,
@@ -214,7 +233,14 @@ pub type SkillSet = BTreeMap<Name, LockedSkill>;
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { format: FORMAT, registries: Vec::new(), skills: Vec::new(), onward: Vec::new(), forced: Vec::new() }
+        Self {
+            format: FORMAT,
+            registries: Vec::new(),
+            skills: Vec::new(),
+            onward: Vec::new(),
+            forced: Vec::new(),
+            python: Vec::new(),
+        }
     }
 }
 
@@ -274,11 +300,18 @@ impl Lock {
                 }
             }
         }
-        Ok(())
+        self.python.iter().try_for_each(Pins::check)
     }
 
     pub fn to_toml(&self) -> String {
-        format!("{HEADER}{}", toml::to_string(self).expect("a lock is plain data"))
+        let text = toml::to_string(self).expect("a lock is plain data");
+        // A package can have a hundred hashes: one to a line keeps a diff readable.
+        let unfold = |line: &str| match line.strip_prefix("hashes = [").and_then(|it| it.strip_suffix("]\n")) {
+            Some(hashes) => format!("hashes = [\n    {},\n]\n", hashes.replace(", ", ",\n    ")),
+            None => line.to_owned(),
+        };
+        let text = if self.python.is_empty() { text } else { text.split_inclusive('\n').map(unfold).collect() };
+        format!("{HEADER}{text}")
     }
 
     /// A comment line for the top of the lock that this one replaces, to tell later whether it still is the last.
@@ -308,9 +341,11 @@ impl Lock {
     /// The skills that `other` installs differently, by name.
     pub fn changes_to(&self, other: &Self) -> Vec<Change> {
         let names: BTreeSet<_> = self.skills.iter().chain(&other.skills).map(|skill| &skill.name).collect();
+        let (old_pins, new_pins) = (self.pinned_packages(), other.pinned_packages());
         let change = |name: &Name| {
             let (from, to) = (self.skill(name), other.skill(name));
-            let same = from.zip(to).is_some_and(|(from, to)| from.is_same_release(to));
+            let same = from.zip(to).is_some_and(|(from, to)| from.is_same_release(to))
+                && old_pins.get(name) == new_pins.get(name);
             (!same).then(|| Change { name: name.clone(), from: from.cloned(), to: to.cloned() })
         };
         names.into_iter().filter_map(change).collect()
@@ -352,10 +387,17 @@ pub fn reach<'a, I: IntoIterator<Item = &'a Name>>(
     reached
 }
 
-/// A skill added, removed or moved to another release.
+/// A skill added, removed, or moved to another release or to other Python packages.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub name: Name,
     pub from: Option<LockedSkill>,
     pub to: Option<LockedSkill>,
+}
+
+impl Change {
+    /// Whether only its Python packages change.
+    pub fn keeps_release(&self) -> bool {
+        self.from.as_ref().zip(self.to.as_ref()).is_some_and(|(from, to)| from.is_same_release(to))
+    }
 }
