@@ -1,14 +1,34 @@
 //! Running a skill's code, confined.
 
+mod command;
+#[cfg(target_os = "linux")]
+mod confine;
+mod interpreter;
+#[cfg(target_os = "linux")]
+mod keeper;
+mod output;
+mod process;
+mod program;
+mod reply;
+mod url;
+mod warm;
+
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
-use skillpkg_format::skill::Manifest;
+use skillpkg_format::call::code;
+use skillpkg_format::skill::{Entry, Manifest};
 use skillpkg_format::{Name, Result};
+use tokio::sync::watch;
 
+use self::program::Runner;
+use self::warm::{Turn, Worker};
 use crate::{Failure, Host};
+
+/// How long `close` waits for the calls that it cuts short to let go of their workers.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sandbox {
@@ -52,39 +72,136 @@ pub struct Success {
 
 /// Whether this system can confine a worker; if not, why.
 pub fn can_confine() -> Result<()> {
-    unimplemented!()
+    #[cfg(target_os = "linux")]
+    return confine::check_support();
+    #[cfg(not(target_os = "linux"))]
+    Err(skillpkg_format::error!(Denied, "skills can be confined only on Linux"))
 }
 
 /// The real program of a Python that meets `requirement`, such as `>=3.9`.
-pub fn find_python(_requirement: Option<&str>, _host: &Host) -> Result<PathBuf> {
-    unimplemented!()
+pub fn find_python(requirement: Option<&str>, host: &Host) -> Result<PathBuf> {
+    interpreter::python(requirement, host)
 }
 
 /// Fails if the entry or its interpreter is missing. Runs none of the skill's code.
-pub fn check(_launch: &Launch) -> Result<()> {
-    unimplemented!()
+pub fn check(launch: &Launch) -> Result<()> {
+    Runner::of(launch).map(drop)
+}
+
+#[derive(Debug, PartialEq)]
+enum Confinement {
+    On,
+    Off,
+    /// It is wanted and impossible, for this reason.
+    Waived(String),
+    /// It is required and impossible, for this reason.
+    Refused(String),
+}
+
+impl Confinement {
+    fn choose(sandbox: Sandbox, support: Result<()>) -> Self {
+        match (sandbox, support) {
+            (Sandbox::Off, _) => Self::Off,
+            (_, Ok(())) => Self::On,
+            (Sandbox::WherePossible, Err(why)) => Self::Waived(why.to_string()),
+            (Sandbox::Required, Err(why)) => Self::Refused(why.to_string()),
+        }
+    }
 }
 
 /// A skill's warm workers. Dropping it kills them and all that they started.
-pub struct Pool {}
+pub struct Pool {
+    launch: Launch,
+    confinement: Confinement,
+    idle: Mutex<Vec<Worker>>,
+    /// Each call in progress holds a receiver.
+    closing: watch::Sender<()>,
+}
 
 impl Pool {
     /// Starts nothing.
-    pub fn new(_launch: Launch) -> Self {
-        unimplemented!()
+    pub fn new(launch: Launch) -> Self {
+        // No code of a URL entry runs here, so there is nothing to confine.
+        let is_remote = matches!(launch.manifest.entry, Some(Entry::Url(_)));
+        let sandbox = if is_remote { Sandbox::Off } else { launch.policy.sandbox };
+        let confinement = Confinement::choose(sandbox, can_confine());
+        Self { launch, confinement, idle: Mutex::default(), closing: watch::Sender::new(()) }
     }
 
     /// What every caller should know, such as that the skill runs unconfined.
     pub fn warning(&self) -> Option<String> {
-        unimplemented!()
+        let Confinement::Waived(why) = &self.confinement else { return None };
+        Some(format!("`{}` runs unconfined: {why}", self.launch.name))
     }
 
     /// Runs one call on an idle worker, or on a new one. Dropping the future kills that worker.
-    pub async fn run(&self, _arguments: &Value, _timeout: Duration) -> Result<Success, Failure> {
-        unimplemented!()
+    pub async fn run(&self, arguments: &Value, timeout: Duration) -> Result<Success, Failure> {
+        let mut closing = self.closing.subscribe();
+        tokio::select! {
+            biased;
+            _ = closing.changed() => Err(Failure::new(code::INTERNAL, "skillpkg stopped during the call")
+                .hint("it may have taken effect, so check before you call again")),
+            outcome = self.dispatch(arguments, timeout) => outcome,
+            () = tokio::time::sleep(timeout) => Err(reply::timed_out(&self.launch.name, timeout)),
+        }
     }
 
+    /// Kills every worker, busy ones too.
     pub async fn close(&self) {
-        unimplemented!()
+        self.closing.send_replace(());
+        let _ = tokio::time::timeout(CLOSING_TIME, self.closing.closed()).await;
+        self.idle().clear();
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn dispatch(&self, arguments: &Value, timeout: Duration) -> Result<Success, Failure> {
+        let (launch, name) = (&self.launch, &self.launch.name);
+        if let Confinement::Refused(why) = &self.confinement {
+            return Err(Failure::new(code::PERMISSION_DENIED, format!("`{name}` must run confined, and {why}")).hint(
+                format!("to run it unconfined, set `sandbox = false` under `[grants.{name}]` in skillpkg.toml"),
+            ));
+        }
+        let confined = self.confinement == Confinement::On;
+        loop {
+            let idle = self.idle().pop();
+            let was_idle = idle.is_some();
+            let mut worker = match idle {
+                Some(worker) => worker,
+                None => match Runner::of(launch).map_err(|it| Failure::from_error(code::DEPENDENCY_MISSING, &it))? {
+                    Runner::Warm(function) => Worker::start(launch, &function, confined)?,
+                    Runner::Command(program) => return command::run(launch, &program, confined, arguments).await,
+                    Runner::Url(url) => return url::post(name, url, arguments, timeout).await,
+                },
+            };
+            match worker.call(arguments).await {
+                Turn::Answered { outcome, is_spent } => {
+                    if !is_spent {
+                        self.idle().push(worker);
+                    }
+                    return outcome;
+                }
+                // It died while idle, so none of the call has run.
+                Turn::Unheard if was_idle => {}
+                Turn::Unheard | Turn::Died => return Err(reply::crashed(name, worker.ending().await)),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use skillpkg_format::error;
+
+    use super::*;
+
+    #[test]
+    fn a_system_that_cannot_confine_refuses_only_where_it_is_required() {
+        let choose = |sandbox| Confinement::choose(sandbox, Err(error!(Denied, "no Landlock")));
+        assert_eq!(choose(Sandbox::Required), Confinement::Refused("no Landlock".into()));
+        assert_eq!(choose(Sandbox::WherePossible), Confinement::Waived("no Landlock".into()));
+        assert_eq!(choose(Sandbox::Off), Confinement::Off);
     }
 }

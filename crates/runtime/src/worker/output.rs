@@ -1,0 +1,107 @@
+//! Carries what a skill prints to standard error, with control codes made harmless.
+//!
+//! Reading never waits long for writing. When nobody drains standard error, output is dropped and the skill goes on.
+
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const CHUNK_BYTES: usize = 16 * 1024;
+const WAITING_CHUNKS: usize = 64;
+/// How long standard error may take nothing before it counts as stuck.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Dropping it waits for the last output, so drop it after every writing end.
+pub(super) struct Relay {
+    finished: Receiver<()>,
+}
+
+impl Relay {
+    pub fn start() -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        let (queue, queued) = mpsc::sync_channel::<String>(WAITING_CHUNKS);
+        let (running, finished) = mpsc::channel();
+        // A descriptor of its own, so that a stuck write does not hold the lock on `io::stderr`.
+        let mut stderr = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned()?);
+        thread::Builder::new().spawn(move || read(reader, &queue))?;
+        thread::Builder::new().spawn(move || {
+            let _running = running;
+            let mut ends_line = true;
+            for text in queued {
+                ends_line = text.ends_with('\n');
+                let _ = stderr.write_all(text.as_bytes());
+            }
+            if !ends_line {
+                let _ = stderr.write_all(b"\n");
+            }
+        })?;
+        Ok((Self { finished }, writer))
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let _ = self.finished.recv_timeout(PATIENCE);
+    }
+}
+
+fn read(mut reader: PipeReader, queue: &SyncSender<String>) {
+    let (mut chunk, mut pending, mut is_stuck) = (vec![0; CHUNK_BYTES], Vec::new(), false);
+    loop {
+        match reader.read(&mut chunk) {
+            Err(fault) if fault.kind() == io::ErrorKind::Interrupted => continue,
+            Ok(0) | Err(_) => return,
+            Ok(count) => pending.extend_from_slice(&chunk[..count]),
+        }
+        let text = take_harmless(&mut pending);
+        if !text.is_empty() {
+            is_stuck = !offer(queue, text, if is_stuck { Duration::ZERO } else { PATIENCE });
+        }
+    }
+}
+
+fn offer(queue: &SyncSender<String>, mut text: String, patience: Duration) -> bool {
+    let began = Instant::now();
+    loop {
+        match queue.try_send(text) {
+            Err(TrySendError::Full(refused)) if began.elapsed() < patience => text = refused,
+            outcome => return outcome.is_ok(),
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Takes all of `bytes` but a character that the next read may complete.
+fn take_harmless(bytes: &mut Vec<u8>) -> String {
+    let last_fault = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    let is_unfinished = str::from_utf8(last_fault).is_err_and(|fault| fault.error_len().is_none());
+    let whole = bytes.len() - if is_unfinished { last_fault.len() } else { 0 };
+    let mut text = String::with_capacity(whole);
+    for character in String::from_utf8_lossy(&bytes[..whole]).replace("\r\n", "\n").chars() {
+        let turns_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if turns_direction || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    bytes.drain(..whole);
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_split_between_reads_stays_whole_and_is_still_escaped() {
+        let bytes = ["合同\u{9b}2J\u{1b}[0m\u{202e}\n".as_bytes(), b"\xff."].concat();
+        for split in 0..bytes.len() {
+            let mut pending = bytes[..split].to_vec();
+            let first = take_harmless(&mut pending);
+            pending.extend(&bytes[split..]);
+            assert_eq!(first + &take_harmless(&mut pending), "合同\\u{9b}2J\\u{1b}[0m\\u{202e}\n\u{fffd}.");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A skill's process, with its variables, its scratch folder and its output. Dropping it ends all that it started.
+
+use std::io::{self, PipeWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::Launch;
+use super::output::Relay;
+use super::program::Program;
+
+const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+const LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+const LONGEST_POLL: Duration = Duration::from_millis(50);
+
+/// A private folder that holds the shim, and beside it the skill's empty home.
+pub(super) struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> io::Result<Self> {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let scratch = Self(tempfile::Builder::new().prefix("skillpkg-scratch-").permissions(private).tempdir()?);
+        fs_err::create_dir(scratch.home())?;
+        Ok(scratch)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn home(&self) -> PathBuf {
+        self.root().join("home")
+    }
+}
+
+/// The fields are dropped in this order, each after all that uses it.
+pub(super) struct Process {
+    family: Family,
+    printer: PipeWriter,
+    _relay: Relay,
+    _scratch: Scratch,
+}
+
+impl Process {
+    /// Without `stdout`, standard output goes the way of standard error.
+    pub fn start(
+        launch: &Launch,
+        program: &Program,
+        scratch: Scratch,
+        confined: bool,
+        stdin: Stdio,
+        stdout: Option<Stdio>,
+    ) -> io::Result<Self> {
+        let (relay, printer) = Relay::start()?;
+        let packaged = launch.venv.as_ref().map(|venv| venv.join("bin"));
+        let folders = packaged.into_iter().chain(SYSTEM_PATH.map(PathBuf::from));
+        let mut command = Command::new(&program.path);
+        command.args(&program.arguments).current_dir(&launch.working_folder).env_clear();
+        // A folder whose name has a colon cannot be on a PATH.
+        command.env("PATH", std::env::join_paths(folders).unwrap_or_else(|_| SYSTEM_PATH.join(":").into()));
+        command.env("HOME", scratch.home()).env("TMPDIR", scratch.home()).env("LANG", LOCALE);
+        command.env("PYTHONDONTWRITEBYTECODE", "1").envs(launch.policy.secrets.iter().cloned());
+        command.stdin(stdin).stdout(stdout.unwrap_or(printer.try_clone()?.into())).stderr(printer.try_clone()?);
+        let family = Family::start(command, launch, confined.then_some(scratch.root()))?;
+        Ok(Self { family, printer, _relay: relay, _scratch: scratch })
+    }
+
+    /// Treats `bytes` as if the skill had printed them.
+    pub fn print(&mut self, bytes: &[u8]) {
+        let _ = self.printer.write_all(bytes);
+    }
+
+    /// Waits for it to end by itself.
+    pub async fn ending(&mut self) -> Option<ExitStatus> {
+        let mut pause = Duration::from_micros(500);
+        loop {
+            if let Some(status) = self.family.head.try_wait().ok()? {
+                return Some(status);
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_POLL.min(pause * 2);
+        }
+    }
+}
+
+/// A process and its descendants.
+struct Family {
+    head: Child,
+    #[cfg(target_os = "linux")]
+    lifeline: Option<PipeWriter>,
+}
+
+#[cfg(target_os = "linux")]
+impl Family {
+    /// With `scratch`, it is confined.
+    fn start(mut command: Command, launch: &Launch, scratch: Option<&Path>) -> io::Result<Self> {
+        let program = Path::new(command.get_program());
+        let rules = scratch.map(|scratch| super::confine::Rules::new(launch, program, scratch)).transpose()?;
+        let lifeline = super::keeper::attach(&mut command, rules)?;
+        Ok(Self { head: command.spawn()?, lifeline: Some(lifeline) })
+    }
+
+    fn kill(&mut self) {
+        self.lifeline = None;
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Family {
+    fn start(mut command: Command, _: &Launch, _: Option<&Path>) -> io::Result<Self> {
+        Ok(Self { head: std::os::unix::process::CommandExt::process_group(&mut command, 0).spawn()? })
+    }
+
+    fn kill(&mut self) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+        let _ = kill_process_group(Pid::from_child(&self.head), Signal::KILL);
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = self.head.wait();
+    }
+}
