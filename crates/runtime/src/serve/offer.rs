@@ -1,0 +1,66 @@
+//! What one catalog offers to clients. Each part is made on first use, and kept until the next install.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use skillpkg_format::Name;
+use skillpkg_quality::search::{Document, Index};
+
+use super::documents::Documents;
+use crate::tools::{self, Tool};
+use crate::{Catalog, Skill};
+
+pub struct Offer {
+    pub catalog: Arc<Catalog>,
+    /// Those that can be called or read, sorted by name.
+    pub skills: Vec<Arc<Skill>>,
+    tools: OnceLock<Vec<Tool>>,
+    index: OnceLock<Index>,
+}
+
+impl Offer {
+    pub fn new(catalog: Arc<Catalog>, only: Option<&BTreeSet<Name>>) -> Self {
+        let skills = catalog
+            .skills()
+            .filter(|it| it.is_offered() && (it.is_function() || it.deployed.installed.has_skill_md))
+            .filter(|it| only.is_none_or(|only| only.contains(it.name())))
+            .cloned()
+            .collect();
+        Self { catalog, skills, tools: OnceLock::new(), index: OnceLock::new() }
+    }
+
+    pub fn has_skills_of(&self, other: &Self) -> bool {
+        self.skills.iter().map(Arc::as_ptr).eq(other.skills.iter().map(Arc::as_ptr))
+    }
+
+    pub fn skill(&self, typed: &str) -> Option<&Arc<Skill>> {
+        let name: Name = typed.parse().ok()?;
+        self.skills.binary_search_by(|it| it.name().cmp(&name)).ok().map(|at| &self.skills[at])
+    }
+
+    pub fn tools(&self) -> &[Tool] {
+        let is_served = |tool: &Tool| self.skill(tool.skill.as_str()).is_some();
+        self.tools.get_or_init(|| tools::offered(&self.catalog).into_iter().filter(is_served).collect())
+    }
+
+    /// The skills that have a `SKILL.md`.
+    pub fn documents(&self) -> impl Iterator<Item = Documents> {
+        self.skills.iter().filter_map(Documents::of)
+    }
+
+    /// Best first. The first search reads every `SKILL.md`.
+    pub fn search(&self, query: &str, limit: usize) -> impl Iterator<Item = &Arc<Skill>> {
+        let document = |skill: &Arc<Skill>| {
+            let manifest = skill.manifest().expect("an offered skill has a manifest");
+            let keywords = manifest.title.iter().chain(&manifest.keywords).chain(&manifest.tags);
+            Document {
+                name: skill.name().to_string(),
+                description: manifest.description.clone(),
+                keywords: keywords.chain(&manifest.intent_examples).cloned().collect(),
+                body: Documents::of(skill).and_then(|it| it.instructions().ok()).unwrap_or_default(),
+            }
+        };
+        let index = self.index.get_or_init(|| Index::new(self.skills.iter().map(document)));
+        index.search(query, limit).into_iter().map(|hit| &self.skills[hit.index])
+    }
+}
