@@ -1,39 +1,81 @@
-//! The call log.
+//! The call log: JSON Lines, one [`CallRecord`] a line, in about the order in which the calls ended.
+//!
+//! It never holds arguments or results. Calls that could not be written are counted in a line of their own.
+
+mod arguments;
+mod file;
+mod queue;
 
 use std::path::Path;
+use std::sync::Arc;
 
+use arguments::ArgumentHasher;
+use file::LogFile;
+use queue::{Queue, Sink};
 use serde_json::Value;
 use skillpkg_format::call::CallRecord;
+use skillpkg_format::key::random_bytes;
+use skillpkg_format::{Observer, Result};
 
-pub struct CallLog {}
+/// Writes out what it still holds when it is dropped.
+pub struct CallLog(Option<Kept>);
+
+struct Kept {
+    hasher: ArgumentHasher,
+    queue: Queue,
+    file: Option<LogFile>,
+}
 
 impl CallLog {
     /// Keeps nothing.
     pub fn none() -> Self {
-        Self {}
+        Self(None)
     }
 
     /// Appends to the file at `path`, and rotates it. Fails if it cannot be written.
-    pub fn file(_path: &Path) -> skillpkg_format::Result<Self> {
-        Ok(Self {})
+    pub fn file(path: &Path) -> Result<Self> {
+        let file = LogFile::new(path)?;
+        let hasher = ArgumentHasher::new(&file.key()?);
+        Ok(Self(Some(Kept { hasher, queue: Queue::new(Sink::File(file.clone())), file: Some(file) })))
     }
 
-    /// Writes the lines to a stream, such as standard output.
-    pub fn stream(_stream: Box<dyn std::io::Write + Send>) -> Self {
-        Self {}
+    /// Writes the lines to a stream, such as standard error. Its hashes compare only with each other.
+    pub fn stream(stream: Box<dyn std::io::Write + Send>) -> Self {
+        let hasher = ArgumentHasher::new(&random_bytes());
+        Self(Some(Kept { hasher, queue: Queue::new(Sink::Stream(stream)), file: None }))
     }
 
-    pub(crate) fn hash_arguments(&self, _arguments: &Value) -> String {
-        String::new()
+    /// Warns `observer` whenever calls start to go unlogged.
+    pub fn report_to(&self, observer: Arc<dyn Observer + Send>) {
+        if let Some(kept) = &self.0 {
+            kept.queue.report_to(observer);
+        }
+    }
+
+    pub(crate) fn hash_arguments(&self, arguments: &Value) -> String {
+        self.0.as_ref().map(|kept| kept.hasher.hash(arguments)).unwrap_or_default()
     }
 
     /// Never waits for the disk.
-    pub(crate) fn record(&self, _record: CallRecord) {}
-
-    /// The logged calls of a trace, or `None` if this log cannot be read back.
-    pub(crate) fn calls_in_trace(&self, _id: &str) -> Option<Vec<CallRecord>> {
-        None
+    pub(crate) fn record(&self, record: CallRecord) {
+        if let Some(kept) = &self.0 {
+            kept.queue.push(record);
+        }
     }
 
-    pub(crate) fn flush(&self) {}
+    /// The logged calls of a trace, or `None` if this log cannot be read back.
+    pub(crate) fn calls_in_trace(&self, id: &str) -> Option<Vec<CallRecord>> {
+        let file = self.0.as_ref()?.file.as_ref()?;
+        self.flush();
+        file.calls_in_trace(id).ok()
+    }
+
+    pub(crate) fn flush(&self) {
+        if let Some(kept) = &self.0 {
+            kept.queue.flush();
+        }
+    }
 }
+
+#[cfg(test)]
+mod tests;

@@ -21,6 +21,13 @@ use skillpkg_format::{Name, Observer, Result, Version};
 
 pub const ROTATED_FILES: usize = 7;
 
+/// A line of the log that stands for calls whose records could not be written.
+#[derive(Serialize, Deserialize)]
+pub struct LostCalls {
+    pub format: u32,
+    pub lost: u64,
+}
+
 /// What the file `newest` is called after `age` rotations.
 pub fn rotated(newest: &Path, age: usize) -> PathBuf {
     if age == 0 { newest.to_owned() } else { newest.with_added_extension(age.to_string()) }
@@ -28,7 +35,15 @@ pub fn rotated(newest: &Path, age: usize) -> PathBuf {
 
 /// The files of a log that exist, oldest first.
 pub fn files(newest: &Path) -> Vec<PathBuf> {
-    (0..=ROTATED_FILES).rev().map(|age| rotated(newest, age)).filter(|path| path.exists()).collect()
+    (0..=ROTATED_FILES).rev().map(|age| rotated(newest, age)).filter(|path| path.is_file()).collect()
+}
+
+/// The files of logs that a user named, each once. A pipe, or a path to nothing, stands for itself.
+pub fn named_files(logs: &[PathBuf]) -> Vec<PathBuf> {
+    let mut all = Vec::from_iter(logs.iter().flat_map(|log| files(log).into_iter().chain([log.clone()])));
+    all.sort();
+    all.dedup();
+    all
 }
 
 /// Which calls count. The default is all of them.

@@ -10,6 +10,8 @@ use skillpkg_format::call::RECORD_FORMAT;
 use skillpkg_format::text::count;
 use skillpkg_format::{Observer, Result, error};
 
+use super::LostCalls;
+
 const BLOCK: u64 = 512 << 10;
 /// No record is nearly as long.
 const LONGEST_LINE: u64 = 64 << 10;
@@ -66,7 +68,7 @@ pub(super) fn scan<G: Gather>(
                 // A record may follow a time stamp, or text that did not end its line.
                 let after_text = || Line::parse(&line[memchr::memmem::rfind(line, RECORD_START)?..]);
                 if Line::parse(line).or_else(after_text).and_then(|line| take(&mut gathered, line)).is_none() {
-                    skipped.merge(Skipped { lines: 1, first_file: Some(file) });
+                    skipped.merge(Skipped::of(line, file));
                 }
             }
             io::Result::Ok((gathered, skipped))
@@ -81,6 +83,10 @@ pub(super) fn scan<G: Gather>(
         let warning = error!(Invalid, "skipped {lines} of other text, damaged records or records of a newer skillpkg");
         observer.warn(warning.at(&files[file]));
     }
+    if skipped.lost_calls > 0 {
+        let calls = count(skipped.lost_calls, "call");
+        observer.warn(error!(Io, "the figures lack {calls} that could not be logged, on a full or stalled output"));
+    }
     Ok(gathered)
 }
 
@@ -88,11 +94,20 @@ pub(super) fn scan<G: Gather>(
 struct Skipped {
     lines: usize,
     first_file: Option<usize>,
+    lost_calls: usize,
 }
 
 impl Skipped {
+    fn of(line: &[u8], file: usize) -> Self {
+        match serde_json::from_slice(line) {
+            Ok(LostCalls { format: RECORD_FORMAT, lost }) => Self { lost_calls: lost as usize, ..Self::default() },
+            _ => Self { lines: 1, first_file: Some(file), lost_calls: 0 },
+        }
+    }
+
     fn merge(&mut self, other: Self) {
         self.lines += other.lines;
+        self.lost_calls = self.lost_calls.saturating_add(other.lost_calls);
         self.first_file = self.first_file.into_iter().chain(other.first_file).min();
     }
 }
