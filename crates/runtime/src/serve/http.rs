@@ -32,7 +32,7 @@ const LAST_CONNECTIONS: Duration = Duration::from_secs(5);
 pub async fn serve(server: Arc<Server>, listener: TcpListener, guard: Guard) -> Result<()> {
     let end_streams = CancellationToken::new();
     let router = Router::new()
-        .route_service("/mcp", mcp::http_service(server.clone(), end_streams.clone()))
+        .route("/mcp", mcp::route(server.clone(), end_streams.clone()))
         .route("/call/{name}", post(call))
         .route("/tools", get(tools))
         .route(HEALTH, get(health))

@@ -9,6 +9,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::{Method, StatusCode};
+use axum::middleware::map_response;
+use axum::response::Response;
+use axum::routing::{MethodRouter, any_service};
 use rmcp::model::{ClientJsonRpcMessage, GetExtensions, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -26,10 +30,8 @@ use super::{LARGEST_MESSAGE, Server};
 /// An agent may think, or wait for its user, for a long time between two calls.
 const IDLE_SESSION: Duration = Duration::from_secs(3600);
 
-pub fn http_service(
-    server: Arc<Server>,
-    end: CancellationToken,
-) -> StreamableHttpService<Handler, LocalSessionManager> {
+/// Cancelling `end` ends every session and open stream.
+pub fn route(server: Arc<Server>, end: CancellationToken) -> MethodRouter<Arc<Server>> {
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.keep_alive = Some(IDLE_SESSION);
     // `Guard` has checked `Host` and `Origin`, as for every other path.
@@ -38,7 +40,14 @@ pub fn http_service(
         .with_json_response(true)
         .with_max_request_body_bytes(LARGEST_MESSAGE)
         .with_cancellation_token(end);
-    StreamableHttpService::new(move || Ok(Handler::new(server.clone())), Arc::new(sessions), config)
+    let service = StreamableHttpService::new(move || Ok(Handler::new(server.clone())), Arc::new(sessions), config);
+    // rmcp answers the end of a session with 202, which the Python client reports as a failure.
+    any_service(service).layer(map_response(async |method: Method, mut response: Response| {
+        if method == Method::DELETE && response.status() == StatusCode::ACCEPTED {
+            *response.status_mut() = StatusCode::NO_CONTENT;
+        }
+        response
+    }))
 }
 
 pub async fn serve_stdio(server: Arc<Server>) -> Result<()> {

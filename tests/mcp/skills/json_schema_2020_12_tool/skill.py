@@ -1,0 +1,2 @@
+def run(to: str = "") -> str:
+    return to

@@ -1,0 +1,6 @@
+import time
+
+
+def run() -> str:
+    time.sleep(0.1)
+    return "Done."
