@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Build skillpkg, publish the example skills, and install one into a new project.
+# Build skillpkg, publish the example skills, install one into a new project and call it.
+# It needs Python 3.11 or later, and an index from which to fetch the skill's Python packages.
 # The registry, key and project live in a scratch folder that is removed at the end.
 set -euo pipefail
 
@@ -31,4 +32,7 @@ run skillpkg init
 run skillpkg install 'contract_field_extractor@^2'
 run skillpkg tree
 run skillpkg verify
-run cat skillpkg.dev.lock
+run skillpkg list
+run cp .skillpkg/dev/contract_field_extractor/sample_contract.pdf contract.pdf
+run skillpkg call contract_field_extractor \
+    --args '{"pdf_path": "contract.pdf", "fields": ["parties", "amount", "effective_date", "governing_law"]}'

@@ -1,4 +1,4 @@
-"""Load the skills under skills/, and call them within the terms of their manifests."""
+"""Load the Python skills under skills/, and call them within the terms of their manifests."""
 
 import importlib.util
 import json
@@ -65,4 +65,9 @@ class Skill:
         return raised.value.code
 
 
-SKILLS = {skill.name: skill for name in MANIFESTS for skill in map(Skill, ROOT.glob(f"*/*/{name}"))}
+SKILLS = {
+    skill.name: skill
+    for name in MANIFESTS
+    for skill in map(Skill, ROOT.glob(f"*/*/{name}"))
+    if any(skill.folder.glob("*.py"))
+}

@@ -7,7 +7,7 @@ from make_samples import write_pdf
 
 HERE = Path(__file__).resolve().parent
 
-# Skills import `skillpkg` and library skills by name, and must leave nothing in their folders.
+# Skills import `skillpkg`, here a link to the real shim, and libraries by name. They must leave no files behind.
 sys.path[:0] = [str(HERE / "runtime"), str(HERE.parents[1] / "skills/common")]
 sys.dont_write_bytecode = True
 

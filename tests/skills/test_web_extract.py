@@ -147,3 +147,17 @@ def test_a_silent_server_times_out(monkeypatch):
     monkeypatch.setattr(skill.module, "TIMEOUT_S", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert skill.error(url=f"http://127.0.0.1:{silent.getsockname()[1]}", allow_private=True) == "UNREACHABLE"
+
+
+def test_a_forbidden_look_up_is_a_permission_error(monkeypatch):
+    def unknown_name(*_, **__):
+        raise socket.gaierror
+
+    def forbidden(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown_name)
+    assert SKILLS["web_extract"].error(url="http://host.invalid/") == "UNREACHABLE"
+    monkeypatch.setattr(socket, "socket", forbidden)
+    with pytest.raises(PermissionError):
+        SKILLS["web_extract"].call(url="http://host.invalid/")

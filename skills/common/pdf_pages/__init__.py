@@ -35,7 +35,7 @@ class Document:
 def read(pdf_path: str, *, first_page: int = 1, last_page: int | None = None, ocr: bool = False) -> Document:
     """Read a range of pages. With `ocr`, those that have no text layer go through Tesseract."""
     path = Path(pdf_path)
-    if not path.is_file():
+    if not _is_file(path):
         raise SkillError("FILE_NOT_FOUND", f"there is no file at `{pdf_path}`; check the path")
     if path.stat().st_size > MAX_BYTES:
         raise SkillError("TOO_LARGE", f"`{pdf_path}` is over {MAX_BYTES >> 20} MiB; split it first")
@@ -47,6 +47,15 @@ def read(pdf_path: str, *, first_page: int = 1, last_page: int | None = None, oc
         advice = "even by OCR" if ocr else "so it may be a scan; call again with `ocr_mode` set to true"
         raise SkillError("NO_TEXT", f"no text was found in `{pdf_path}`, {advice}")
     return document
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except PermissionError:
+        raise  # the runtime answers with the grant that is missing
+    except OSError:  # such as a name too long for any file
+        return False
 
 
 def _read_text_layer(path: Path, first_page: int, last_page: int | None) -> Document:

@@ -69,14 +69,25 @@ def check_address(host: str, address: str, allow_private: bool) -> None:
         )
 
 
+def look_up(target: Target) -> list[str]:
+    try:
+        return [str(found[4][0]) for found in socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)]
+    except socket.gaierror:
+        # The resolver reports a forbidden socket as an unknown name. Opening one raises the real cause.
+        socket.socket(type=socket.SOCK_DGRAM).close()
+        raise
+
+
 def connect(target: Target, allow_private: bool) -> socket.socket:
     """Dial the very addresses that were checked, so that a second DNS answer cannot swap them."""
-    addresses = [str(found[4][0]) for found in socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)]
+    addresses = look_up(target)
     for address in addresses:
         check_address(target.host, address, allow_private)
     for address in addresses[:-1]:
         try:
             return socket.create_connection((address, target.port), TIMEOUT_S / len(addresses))
+        except PermissionError:
+            raise
         except OSError:
             continue
     return socket.create_connection((addresses[-1], target.port), TIMEOUT_S / len(addresses))
