@@ -20,6 +20,7 @@ fn the_schemas_follow_the_types() {
     for (name, schema) in [
         ("skill", skillpkg_format::skill::manifest_schema()),
         ("skillpkg", schemars::schema_for!(Settings)),
+        ("envelope", schemars::schema_for!(skillpkg_format::call::Envelope)),
         ("lock", schemars::schema_for!(Lock)),
     ] {
         assert_current(

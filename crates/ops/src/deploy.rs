@@ -75,7 +75,7 @@ impl Source for InstalledEnvironment {
     }
 }
 
-fn reach_of<'a>(installed: &'a Installed, name: &'a Name) -> BTreeSet<&'a Name> {
+pub fn reach_of<'a>(installed: &'a Installed, name: &'a Name) -> BTreeSet<&'a Name> {
     skillpkg_format::lock::reach([name], |name| {
         installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys())
     })
@@ -115,7 +115,7 @@ pub fn ungranted(
     }
 }
 
-fn describe(folder: &Path, tree: &Path) -> Result<(Arc<Manifest>, Interface)> {
+pub fn describe(folder: &Path, tree: &Path) -> Result<(Arc<Manifest>, Interface)> {
     let manifest = Manifest::read(folder, &Silent)?
         .ok_or_else(|| error!(NotFound, "this skill's files are missing").at(folder))?;
     let interface = manifest.interface(folder, tree)?;

@@ -14,6 +14,7 @@ mod yank;
 
 pub use change::{ChangeOptions, apply};
 pub use deploy::InstalledEnvironment;
+pub use examples::{TestOptions, Tested, Trial, Verdict, test};
 pub use pack::{Archive, pack};
 pub use publish::{Failed, Publication, PublishOptions, Released, publish};
 pub use registry::{Audit, VoidEntry, init_registry, verify_registry};

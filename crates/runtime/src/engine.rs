@@ -77,6 +77,8 @@ struct Progress {
     skill: Option<Arc<Skill>>,
     warnings: Vec<String>,
     retried: bool,
+    /// The call was handed to a worker.
+    ran: bool,
     /// Time spent waiting for a free slot, which says nothing of the skill.
     queued: Duration,
 }
@@ -96,6 +98,7 @@ impl From<Failure> for Stop {
 impl Runtime {
     /// Loads the skills, and starts no worker. Needs no async runtime until the first call.
     pub fn new(source: impl Source + 'static, mut options: Options) -> Result<Self> {
+        options.call_log.report_to(options.observer.clone());
         Ok(Self {
             catalog: RwLock::new(Arc::new(Catalog::load(&source, None)?)),
             source: Arc::new(source),
@@ -174,8 +177,11 @@ impl Runtime {
             }
         };
 
-        let Progress { skill, warnings, retried, queued } = progress;
+        let Progress { skill, warnings, retried, ran, queued } = progress;
         let (locked, latency) = (skill.as_ref().map(|skill| skill.locked()), began.elapsed());
+        let is_set_up =
+            |failure: &Failure| matches!(failure.code.as_str(), code::PERMISSION_DENIED | code::DEPENDENCY_MISSING);
+        let refused = !ran && outcome.as_ref().is_err_and(is_set_up);
         if let Some(locked) = locked {
             self.options.call_log.record(CallRecord {
                 format: RECORD_FORMAT,
@@ -188,6 +194,7 @@ impl Runtime {
                 latency_us: latency.saturating_sub(queued).as_micros() as u64,
                 code: outcome.as_ref().err().map(|failure| failure.code.clone()),
                 retried,
+                refused,
                 trace: trace_id.clone(),
             });
         }
@@ -258,7 +265,7 @@ impl Runtime {
         progress.warnings.extend(workers.pool.warning());
         let waiting = Instant::now();
         let _slot = self.slots.acquire().await;
-        progress.queued = waiting.elapsed();
+        (progress.queued, progress.ran) = (waiting.elapsed(), true);
 
         let timeout =
             self.options.timeout.or(manifest.timeout_ms.map(Duration::from_millis)).unwrap_or(DEFAULT_TIMEOUT);

@@ -63,7 +63,7 @@ impl<'a> Uv<'a> {
                     return pins.check().map(|()| pins);
                 }
                 // The packages may have dropped a Python that the skill still allows.
-                Err(fault) if fault.to_string().contains("Python>") => drop(first_fault.get_or_insert(fault)),
+                Err(fault) if blames_python(&fault) => drop(first_fault.get_or_insert(fault)),
                 Err(fault) => return Err(fault.hint(self.index_hint())),
             }
         }
@@ -155,6 +155,12 @@ fn run(command: &mut Command, failure: &str) -> Result<String> {
     let lines = complaints.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("hint:"));
     let detail = |line: &str| Error::new(ErrorKind::NotFound, line.trim_start_matches("error: "));
     Err(Error::new(ErrorKind::NotFound, failure).with_details(lines.take(12).map(detail)))
+}
+
+/// uv words this in several ways, and has no exit code for it.
+fn blames_python(fault: &Error) -> bool {
+    let text = fault.to_string();
+    ["Python>", "Python >", "Python version"].iter().any(|words| text.contains(words))
 }
 
 /// The versions to resolve from, in turn: the oldest that `requirement` allows, then each newer minor version.

@@ -18,7 +18,8 @@ pub use commit::{is_committing, refuse_link};
 pub use inspect::Difference;
 use jiff::Timestamp;
 use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode, Venv};
-use skillpkg_format::lock::{Change, Lock};
+use skillpkg_format::lock::{Change, Lock, LockedSkill};
+use skillpkg_format::log::Yank;
 use skillpkg_format::{Error, Name, Observer, Result, error};
 use survey::Survey;
 
@@ -109,7 +110,7 @@ impl Session<'_> {
     /// Stages the lock, the settings and every skill folder that differs from the lock.
     pub fn stage(&mut self, plan: Plan, options: InstallOptions) -> Result<Staged> {
         let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
-        let mut record = self.installed();
+        let record = self.installed();
         let survey = Survey::take(self, &plan.lock, record.as_ref(), options)?;
         let mut fetched = self.fetch(&plan.lock, &survey.missing, options.link_mode.unwrap_or_default(), &mut stage)?;
 
@@ -120,7 +121,7 @@ impl Session<'_> {
             let (yanked, deprecated) = confirmed.map_or((None, None), |it| (it.published.yanked, it.deprecated));
             skills.push(InstalledSkill { locked: locked.clone(), yanked, deprecated, ..skill });
         }
-        self.heed_yanks(&skills, record.as_mut())?;
+        self.heed_yanks(&skills)?;
 
         let mut journal = stage.put_files(&plan)?;
         for skill in
@@ -157,7 +158,7 @@ impl Session<'_> {
     }
 
     /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
-    fn heed_yanks(&self, skills: &[InstalledSkill], record: Option<&mut Installed>) -> Result<()> {
+    fn heed_yanks(&self, skills: &[InstalledSkill]) -> Result<()> {
         let mut unsafe_skills = Vec::new();
         for (skill, yank) in skills.iter().filter_map(|skill| Some((skill, skill.yanked.as_ref()?))) {
             let (name, version) = (&skill.locked.name, &skill.locked.version);
@@ -167,22 +168,30 @@ impl Session<'_> {
                 .hint(format!("move off it with `skillpkg update {name}{}`", self.env.option()));
             if yank.security { unsafe_skills.push((skill, report)) } else { self.observer.warn(report) }
         }
-        if let Some(record) = record {
-            let yanks: BTreeMap<_, _> = unsafe_skills.iter().map(|(skill, _)| (&skill.locked.name, *skill)).collect();
-            let mut changed = false;
-            for installed in &mut record.skills {
-                if let Some(skill) =
-                    yanks.get(&installed.locked.name).filter(|it| it.locked.source == installed.locked.source)
-                {
-                    changed |= std::mem::replace(&mut installed.yanked, skill.yanked.clone()) != skill.yanked;
-                }
-            }
-            if changed {
-                commit::replace_record(&self.project.layout, &self.env.name, record)?;
-            }
+        if !unsafe_skills.is_empty() {
+            let yank_of = |locked: &LockedSkill| unsafe_skills.iter().find(|(it, _)| it.locked.source == locked.source)?.0.yanked.clone();
+            self.record_yanks(yank_of)?;
         }
         let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
         Error::gather(reports, |count| format!("{count} skills are yanked for security"))
+    }
+
+    /// Notes the yanks that `yank_of` knows in every environment's record, which is all that calls go by.
+    pub fn record_yanks(&self, yank_of: impl Fn(&LockedSkill) -> Option<Yank>) -> Result<()> {
+        let layout = &self.project.layout;
+        for env in self.project.environment_names() {
+            let Ok(Some(mut record)) = Installed::read(&layout.state(&env)) else { continue };
+            let mut changed = false;
+            for skill in &mut record.skills {
+                if let Some(yank) = yank_of(&skill.locked) {
+                    changed |= skill.yanked.replace(yank.clone()) != Some(yank);
+                }
+            }
+            if changed {
+                commit::replace_record(layout, &env, &record)?;
+            }
+        }
+        Ok(())
     }
 
     /// Hashes every installed file, the agents' copies too, and returns how each locked skill differs from its lock.

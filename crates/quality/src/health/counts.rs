@@ -12,6 +12,8 @@ pub struct Counts {
     pub successes: u64,
     /// Calls that failed by the caller's mistake.
     pub rejected: u64,
+    /// Calls that the project's set-up kept from running.
+    pub refused: u64,
     pub retries: u64,
     pub retries_that_helped: u64,
     /// Every call that did not succeed, the rejected ones included, by its code.
@@ -41,10 +43,18 @@ impl Counts {
         }
     }
 
+    pub fn record_refusal(&mut self, time: Timestamp, code: &str) {
+        self.calls += 1;
+        self.refused += 1;
+        self.span(time);
+        *self.failures.entry(code.to_owned()).or_default() += 1;
+    }
+
     pub fn merge(&mut self, other: &Self) {
         add(&mut self.calls, other.calls);
         add(&mut self.successes, other.successes);
         add(&mut self.rejected, other.rejected);
+        add(&mut self.refused, other.refused);
         add(&mut self.retries, other.retries);
         add(&mut self.retries_that_helped, other.retries_that_helped);
         other.failures.iter().for_each(|(code, &calls)| add(self.failures.entry(code.clone()).or_default(), calls));
@@ -57,9 +67,9 @@ impl Counts {
         self.last = self.last.max(Some(time));
     }
 
-    /// The calls that say something of the skill: all but the callers' mistakes.
+    /// The calls that say something of the skill: all but the callers' mistakes and the project's refusals.
     pub fn judged_calls(&self) -> u64 {
-        self.calls.saturating_sub(self.rejected)
+        self.calls.saturating_sub(self.rejected).saturating_sub(self.refused)
     }
 
     /// Of the judged calls. Like each figure below, it is `None` when there is nothing to measure.

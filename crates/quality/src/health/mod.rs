@@ -162,6 +162,7 @@ pub fn trace(files: &[PathBuf], id: &str, filter: &Filter, observer: &dyn Observ
                 latency_us: line.latency_us,
                 code: line.code,
                 retried: line.retried,
+                refused: line.refused,
                 trace: line.trace.into_owned(),
             });
         }
@@ -209,7 +210,10 @@ impl Tally {
             }
         };
         let day = self.releases[place].days.entry(Offset::UTC.to_datetime(time).date()).or_default();
-        day.record(time, line.latency_us, line.code.as_deref(), line.retried);
+        match line.code.as_deref() {
+            Some(code) if line.refused => day.record_refusal(time, code),
+            code => day.record(time, line.latency_us, code, line.retried),
+        }
         Some(())
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Line<'a> {
     pub code: Option<String>,
     #[serde(default)]
     pub retried: bool,
+    #[serde(default)]
+    pub refused: bool,
     #[serde(borrow)]
     pub trace: Cow<'a, str>,
 }

@@ -16,6 +16,7 @@ fn line(skill: &str, time: i64, latency_us: u64, code: Option<&str>, retried: bo
         latency_us,
         code: code.map(Into::into),
         retried,
+        refused: false,
         trace: r#"a "quoted" id"#.into(),
     };
     serde_json::to_string(&record).unwrap() + "\n"

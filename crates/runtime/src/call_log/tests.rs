@@ -21,6 +21,7 @@ fn call(time: i64, trace: &str) -> CallRecord {
         latency_us: 1,
         code: None,
         retried: false,
+        refused: false,
         trace: trace.into(),
     }
 }

@@ -72,9 +72,7 @@ fn convert(root: &Value, schema: &Value, depth: usize, budget: &mut usize) -> Re
     match &alternatives[..] {
         _ if out.contains_key("type") => {}
         [] => {}
-        [only] => convert(root, only, depth, budget)?
-            .into_iter()
-            .for_each(|(key, value)| drop(out.entry(key).or_insert(value))),
+        [only] => out = convert(root, only, depth, budget)?.into_iter().chain(out).collect(),
         several => {
             let several =
                 several.iter().map(|it| convert(root, it, depth, budget).map(typed)).collect::<Result<Vec<_>>>()?;

@@ -2,51 +2,67 @@
 //!
 //! A check is a function from the arrivals to findings. It runs after staging, so it can read and run their files.
 
-use serde::Serialize;
-use skillpkg_format::installed::InstalledSkill;
-use skillpkg_format::lock::Source;
+mod examples;
+mod health;
+
+use skillpkg_format::installed::{Installed, InstalledSkill};
+use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::{Name, Result, Version};
 use skillpkg_project::{Session, Staged};
 
-#[derive(Clone, Debug, Serialize)]
+use crate::ChangeOptions;
+
+#[derive(Clone, Debug)]
 pub struct Finding {
     pub name: Name,
     pub version: Version,
-    /// What is wrong, as the rest of a sentence that starts with the release.
+    /// What is wrong, as the rest of a sentence that starts with the release. The lock records it if it is forced.
     pub problem: String,
+    /// More for the user, which may hold this machine's paths or a skill's data.
+    pub detail: Option<String>,
+}
+
+impl Finding {
+    fn new(skill: &LockedSkill, problem: String) -> Self {
+        Self { name: skill.name.clone(), version: skill.version.clone(), problem, detail: None }
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "`{}@{}` {}", self.name, self.version, self.problem)?;
+        self.detail.iter().try_for_each(|detail| write!(f, ": {detail}"))
+    }
 }
 
 /// A staged change, and the releases that it brings in.
 pub struct Case<'a, 's> {
-    pub session: &'a Session<'s>,
-    pub arrivals: Vec<&'a InstalledSkill>,
+    session: &'a Session<'s>,
+    staged: &'a Staged,
+    options: &'a ChangeOptions,
+    /// All that the environment will hold.
+    installed: &'a Installed,
+    arrivals: Vec<&'a InstalledSkill>,
 }
 
 impl Case<'_, '_> {
     /// A finding for each arrival in which `judge` sees a problem.
     fn each(&self, judge: impl Fn(&InstalledSkill) -> Option<String>) -> Vec<Finding> {
-        let finding = |skill: &InstalledSkill| {
-            Some(Finding {
-                name: skill.locked.name.clone(),
-                version: skill.locked.version.clone(),
-                problem: judge(skill)?,
-            })
-        };
-        self.arrivals.iter().filter_map(|skill| finding(skill)).collect()
+        self.arrivals.iter().filter_map(|skill| Some(Finding::new(&skill.locked, judge(skill)?))).collect()
     }
 }
 
 type Check = fn(&Case) -> Result<Vec<Finding>>;
 
-const CHECKS: [Check; 3] = [yanked, path_sources, prereleases];
+const CHECKS: &[Check] = &[yanked, path_sources, prereleases, health::check, examples::check];
 
 /// Everything that the gate holds against a staged change.
-pub fn judge(session: &Session, staged: &Staged, _: &crate::ChangeOptions) -> Result<Vec<Finding>> {
+pub fn judge(session: &Session, staged: &Staged, options: &ChangeOptions) -> Result<Vec<Finding>> {
     let Some(installed) = staged.installed.as_ref().filter(|_| session.env.from.is_some()) else {
         return Ok(Vec::new());
     };
-    let changes = staged.plan.changes();
-    let case = Case { session, arrivals: changes.iter().filter_map(|change| installed.skill(&change.name)).collect() };
+    let arrivals = staged.plan.changes().iter().filter_map(|change| installed.skill(&change.name)).collect();
+    let case = Case { session, staged, options, installed, arrivals };
     let mut findings = Vec::new();
     for check in CHECKS.iter().filter(|_| !case.arrivals.is_empty()) {
         findings.extend(check(&case)?);

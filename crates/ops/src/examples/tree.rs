@@ -1,0 +1,169 @@
+//! `skillpkg test`: the skills under some paths, each tried as its users would get it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use skillpkg_format::installed::{InstalledSkill, LinkMode};
+use skillpkg_format::lock::{LockedSkill, Source};
+use skillpkg_format::skill::{self, Skill};
+use skillpkg_format::{Error, Kind, Name, Observer, Range, Result, Version, error};
+use skillpkg_project::settings::Want;
+use skillpkg_project::{Addition, RegistryChoice, Scope, Session};
+use skillpkg_runtime::worker::Sandbox;
+use skillpkg_runtime::{Deployed, Host};
+
+use super::{Extent, Trial, try_out};
+use crate::{deploy, python};
+
+pub struct TestOptions {
+    /// Test only these; the others under the paths still serve as dependencies.
+    pub only: Vec<Name>,
+    pub live: bool,
+    /// Where the dependencies come from that are not under the paths.
+    pub registry: RegistryChoice,
+    pub host: Host,
+}
+
+#[derive(Serialize)]
+pub struct Tested {
+    pub name: Name,
+    pub version: Option<Version>,
+    pub path: PathBuf,
+    pub trials: Vec<Trial>,
+}
+
+pub fn test(paths: &[PathBuf], options: &TestOptions, observer: &dyn Observer) -> Result<Vec<Tested>> {
+    let found = skill::discover(paths, None, observer);
+    Error::gather(found.failed.into_iter().map(|it| it.error).collect(), |count| {
+        format!("{count} skills cannot be read")
+    })?;
+    let names = found.skills.iter().map(|skill| &skill.name);
+    if let Some(unknown) = options.only.iter().find(|name| !names.clone().any(|it| it == *name)) {
+        return Err(error!(NotFound, "no skill here is named `{unknown}`").suggest(unknown.as_str(), names));
+    }
+    let chosen: Vec<_> =
+        found.skills.iter().filter(|it| options.only.is_empty() || options.only.contains(&it.name)).collect();
+    let mut tested = Vec::new();
+    for skill in chosen {
+        let trials = if skill.manifest.kind == Kind::Function {
+            try_packed(skill, &found.skills, options, observer)
+        } else {
+            Ok(Vec::new())
+        };
+        let trials = trials.unwrap_or_else(|fault| {
+            let hint = fault.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+            vec![Trial::judged("setting up".into(), serde_json::Value::Null, Some(format!("{fault}{hint}")))]
+        });
+        tested.push(Tested {
+            name: skill.name.clone(),
+            version: skill.manifest.version.clone(),
+            path: skill.folder.clone(),
+            trials,
+        });
+    }
+    Ok(tested)
+}
+
+fn try_packed(skill: &Skill, tree: &[Skill], options: &TestOptions, observer: &dyn Observer) -> Result<Vec<Trial>> {
+    let scratch = tempfile::Builder::new().prefix("skillpkg-test-").tempdir()?;
+    let (local, published) = dependencies(skill, tree);
+    let mut skills = Vec::new();
+    for skill in local {
+        let folder = scratch.path().join(skill.name.as_str());
+        skill.copy_to(&folder)?;
+        let locked = LockedSkill {
+            name: skill.name.clone(),
+            version: skill.manifest.version.clone().unwrap_or(Version::new(1, 0, 0)),
+            source: Source::Path { path: String::new(), files: None },
+            dependencies: skill.manifest.dependencies.clone(),
+            kind: skill.manifest.kind,
+            python: Default::default(),
+            direct: true,
+            local: false,
+        };
+        skills.push(deployed(locked, folder)?);
+    }
+    for (locked, folder) in fetch(published, &scratch.path().join(".published"), options, observer)? {
+        if skills.iter().all(|it| it.installed.locked.name != locked.name) {
+            skills.push(deployed(locked, folder)?);
+        }
+    }
+    let manifests: Vec<_> = skills.iter().flat_map(|it| &it.description).map(|(manifest, _)| &**manifest).collect();
+    let (access, python_scratch) = (&options.registry.access, scratch.path().join(".python"));
+    fs_err::create_dir(&python_scratch)?;
+    let venv = python::temporary_environment(
+        &manifests,
+        &python_scratch,
+        &access.home,
+        &options.host,
+        access.offline,
+        observer,
+    )?;
+    let skill = Deployed { venv: Ok(venv), ..skills.remove(0) };
+    try_out(&"dev".parse()?, &skill, &skills, Extent { live: options.live, boundaries: true }, &options.host)
+}
+
+/// `skill` and what it needs from `tree`, then what those need from elsewhere.
+fn dependencies<'a>(skill: &'a Skill, tree: &'a [Skill]) -> (Vec<&'a Skill>, BTreeMap<&'a Name, &'a Range>) {
+    let (mut local, mut published, mut seen) = (vec![skill], BTreeMap::new(), BTreeSet::from([&skill.name]));
+    let mut next = 0;
+    while let Some(&skill) = local.get(next) {
+        next += 1;
+        for (name, range) in skill.manifest.dependencies.iter().filter(|(name, _)| seen.insert(*name)) {
+            match tree
+                .iter()
+                .rfind(|it| it.name == *name && it.manifest.version.as_ref().is_none_or(|it| range.matches(it)))
+            {
+                Some(found) => local.push(found),
+                None => drop(published.insert(name, range)),
+            }
+        }
+    }
+    (local, published)
+}
+
+/// Resolves `wanted` as a new project would, and unpacks all of it into `scratch`.
+fn fetch(
+    wanted: BTreeMap<&Name, &Range>,
+    scratch: &Path,
+    options: &TestOptions,
+    observer: &dyn Observer,
+) -> Result<Vec<(LockedSkill, PathBuf)>> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    fs_err::create_dir(scratch)?;
+    let mut session = Session::open(scratch, None, options.registry.clone(), observer)?;
+    let addition = |(name, range): (&Name, &Range)| Addition {
+        name: name.clone(),
+        want: Some(Want::Registry { range: range.clone(), registry: None }),
+    };
+    let lock = session.plan_add(wanted.into_iter().map(addition).collect(), Scope::Project)?.lock;
+    let folders = session.export(&lock, &lock.skills.iter().collect::<Vec<_>>(), scratch)?;
+    Ok(lock.skills.into_iter().zip(folders.into_values()).collect())
+}
+
+fn deployed(locked: LockedSkill, folder: PathBuf) -> Result<Deployed> {
+    let (manifest, interface) = deploy::describe(&folder, &folder)?;
+    let (kind, has_skill_md) = (manifest.kind, manifest.skill_md.is_some());
+    Ok(Deployed {
+        installed: InstalledSkill {
+            locked,
+            kind,
+            has_skill_md,
+            link_mode: LinkMode::Copy,
+            yanked: None,
+            deprecated: None,
+            env_keys: Vec::new(),
+            venv: None,
+            files: Vec::new(),
+        },
+        description: Ok((manifest, interface)),
+        grant: Default::default(),
+        sandbox: Sandbox::WherePossible,
+        venv: Ok(None),
+        working_folder: folder.clone(),
+        folder,
+    })
+}

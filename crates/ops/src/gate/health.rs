@@ -1,0 +1,57 @@
+//! The gate's check that a release did well upstream.
+
+use skillpkg_format::{Kind, Result, error, text};
+use skillpkg_quality::health::{self, Filter};
+
+use super::{Case, Finding};
+
+const USUAL_MIN_SUCCESS: f64 = 0.95;
+
+pub fn check(case: &Case) -> Result<Vec<Finding>> {
+    let (project, env, observer) = (&case.session.project, &case.session.env, case.session.observer);
+    let gate = &env.settings.gate;
+    let (min_success, min_calls) = (gate.min_success.unwrap_or(USUAL_MIN_SUCCESS), gate.min_calls.unwrap_or(0));
+    if !(0.0..=1.0).contains(&min_success) {
+        return Err(error!(Invalid, "`min-success` of `{}` is {min_success}", env.name)
+            .at(project.settings_path())
+            .hint("write a share between 0 and 1, such as `0.95`"));
+    }
+    let functions: Vec<_> =
+        case.arrivals.iter().filter(|skill| skill.kind == Kind::Function).map(|it| &it.locked).collect();
+    if functions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let upstream = project.upstream_lock(&env.name)?.map(|(upstream, _)| upstream.name).or(env.from.clone());
+    let upstream = upstream.expect("a gated environment has an upstream");
+    let (files, origin) = match &case.options.calls {
+        Some(file) => (vec![file.clone()], format!("`{}`", file.display())),
+        None => (health::files(&project.layout.call_log(&upstream)), format!("`{upstream}`")),
+    };
+    let health = health::read(&files, &Filter::default(), observer)?;
+
+    let (mut findings, mut untried) = (Vec::new(), Vec::new());
+    for locked in functions {
+        let files = locked.source.files().map(|files| files.short());
+        let releases = health.releases().filter(|it| it.name == locked.name && it.version == locked.version);
+        // A live folder's calls carry no hash.
+        let releases = releases.filter(|it| it.release.is_none() || it.release == files);
+        let (calls, successes) = releases
+            .fold((0, 0), |(calls, successes), it| (calls + it.total.judged_calls(), successes + it.total.successes));
+        if calls < min_calls {
+            findings.push(Finding::new(
+                locked,
+                format!("had {} in {origin}, and `min-calls` is {min_calls}", text::count(calls as usize, "call")),
+            ));
+        } else if calls == 0 {
+            untried.push(format!("`{}`", locked.name));
+        } else if (successes as f64) / (calls as f64) < min_success {
+            let problem =
+                format!("succeeded in {successes} of {calls} calls in {origin}, and `min-success` is {min_success}");
+            findings.push(Finding::new(locked, problem));
+        }
+    }
+    if !untried.is_empty() {
+        observer.note(&format!("{origin} has no calls of {}, so the gate cannot judge success", untried.join(", ")));
+    }
+    Ok(findings)
+}
