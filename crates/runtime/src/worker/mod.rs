@@ -10,6 +10,8 @@ mod output;
 mod process;
 mod program;
 mod reply;
+#[cfg(test)]
+mod tests;
 mod url;
 mod warm;
 
@@ -188,20 +190,5 @@ impl Pool {
                 Turn::Unheard | Turn::Died => return Err(reply::crashed(name, worker.ending().await)),
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use skillpkg_format::error;
-
-    use super::*;
-
-    #[test]
-    fn a_system_that_cannot_confine_refuses_only_where_it_is_required() {
-        let choose = |sandbox| Confinement::choose(sandbox, Err(error!(Denied, "no Landlock")));
-        assert_eq!(choose(Sandbox::Required), Confinement::Refused("no Landlock".into()));
-        assert_eq!(choose(Sandbox::WherePossible), Confinement::Waived("no Landlock".into()));
-        assert_eq!(choose(Sandbox::Off), Confinement::Off);
     }
 }

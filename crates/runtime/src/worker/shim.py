@@ -25,6 +25,10 @@ class SkillError(Exception):
     """A failure with a code that a caller can act on."""
 
     __module__ = "skillpkg"
+    # For a subclass with an `__init__` of its own.
+    code, message = "INTERNAL", ""
+    hint: str | None = None
+    data: object = None
 
     def __init__(self, code: str, message: str, hint: str | None = None, data: object = None) -> None:
         super().__init__(message)
@@ -184,10 +188,10 @@ def one_line(error: BaseException) -> str:
 
 
 def describe(error: BaseException, offline: bool) -> dict[str, object]:
-    if isinstance(error, SkillError) and hasattr(error, "data"):
+    if isinstance(error, SkillError):
         hint = None if error.hint is None else str(error.hint)
         code = str(getattr(error.code, "value", error.code))
-        return {"code": code, "message": str(error.message), "hint": hint, "data": error.data}
+        return {"code": code, "message": str(error.message or error), "hint": hint, "data": error.data}
     for cause in causes(error):
         if isinstance(cause, PermissionError):
             return {"code": "PERMISSION_DENIED", "message": one_line(cause)}
@@ -258,7 +262,7 @@ def main() -> None:
     os.close(empty)
     make_scanner: Any = _json.make_scanner
     scan, own_id = make_scanner(JsonSettings), os.getpid()
-    with open(socket, "rb") as requests, open(socket, "wb", closefd=False) as replies:
+    with os.fdopen(socket, "rb") as requests, os.fdopen(socket, "wb", closefd=False) as replies:
         setup = scan(requests.readline().decode(), 0)[0]
         worker, mark = Worker(setup), b"\n" + setup["mark"].encode()
         for line in requests:
