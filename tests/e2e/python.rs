@@ -46,6 +46,7 @@ fn on_path(program: &str) -> Option<PathBuf> {
 }
 
 /// A user whose uv knows one index, which has `dial` 1.0. `None` where there is no uv.
+#[expect(clippy::print_stderr, reason = "a test has no other way to say that it is skipped")]
 fn with_index() -> Option<(World, Index)> {
     if on_path("uv").is_none() {
         assert!(std::env::var_os("SKILLPKG_TEST_NO_SKIPS").is_none(), "there is no uv on the PATH");

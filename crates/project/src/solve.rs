@@ -14,6 +14,7 @@ use crate::resolve::{self, Candidate, Package, PackageId, Universe};
 
 /// A skill that the project asks for by name.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each line of `[skills]`")]
 pub enum Root {
     Registry {
         registry: Name,
