@@ -169,7 +169,9 @@ impl Session<'_> {
             if yank.security { unsafe_skills.push((skill, report)) } else { self.observer.warn(report) }
         }
         if !unsafe_skills.is_empty() {
-            let yank_of = |locked: &LockedSkill| unsafe_skills.iter().find(|(it, _)| it.locked.source == locked.source)?.0.yanked.clone();
+            let yank_of = |locked: &LockedSkill| {
+                unsafe_skills.iter().find(|(it, _)| it.locked.source == locked.source)?.0.yanked.clone()
+            };
             self.record_yanks(yank_of)?;
         }
         let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
