@@ -2,7 +2,6 @@
 //!
 //! Text from packages passes through [`inert`], so it never acts as control codes.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt::{Display, Write as _};
 use std::io::{IsTerminal, Write as _};
@@ -14,6 +13,7 @@ use std::time::{Duration, Instant};
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+pub use skillpkg_format::text::inert;
 use skillpkg_format::{Error, Observer, Warning};
 
 pub const BOLD: Style = Style::new().bold();
@@ -25,20 +25,6 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// Work that ends sooner shows no bar.
 const PATIENCE: Duration = Duration::from_millis(100);
-
-fn acts_on_terminal(character: char) -> bool {
-    let turns_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    turns_direction || (character.is_control() && !matches!(character, '\n' | '\t'))
-}
-
-/// `text` with control codes spelt out as JSON spells them.
-pub fn inert(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts_on_terminal) {
-        return text.into();
-    }
-    let spell = |it| if acts_on_terminal(it) { format!("\\u{:04x}", it as u32) } else { it.to_string() };
-    text.chars().map(spell).collect::<String>().into()
-}
 
 /// Text that is safe to print: its only control codes are the styles added here.
 #[derive(Clone, Default)]

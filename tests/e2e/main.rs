@@ -2,8 +2,10 @@
 //! builds the programs first.
 
 mod agents;
+mod audit;
 mod calls;
 mod confinement;
+mod deprecate;
 mod environments;
 mod examples;
 mod folders;
@@ -12,6 +14,7 @@ mod generated;
 mod install;
 mod publish;
 mod python;
+mod routes;
 mod serve;
 mod server;
 mod skill_folders;
@@ -19,6 +22,7 @@ mod sources;
 mod stats;
 mod support;
 mod trust;
+mod walkthrough;
 mod workers;
 
 #[test]

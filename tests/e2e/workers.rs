@@ -111,7 +111,7 @@ fn noise_on_any_descriptor_reaches_standard_error_harmlessly() {
     let code = "for n in (1, 2, 3): os.write(n, b'\\x1b[2Jnoise %d' % n)\nprint('y' * 3000000)\nresult = 7";
     let outcome = world.run(["call", "probe", "--args", &json!({ "code": code }).to_string()]);
     assert_eq!(outcome.json()["data"], 7);
-    assert!((1..=3).all(|n| outcome.stderr.contains(&format!("\\u{{1b}}[2Jnoise {n}"))));
+    assert!((1..=3).all(|n| outcome.stderr.contains(&format!("\\u001b[2Jnoise {n}"))));
     assert!(!outcome.stderr.contains('\x1b') && outcome.stderr.contains(&"y".repeat(3_000_000)));
 
     // Nobody reads standard error here.

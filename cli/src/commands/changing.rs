@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use skillpkg_format::installed::LinkMode;
-use skillpkg_format::lock::{Change, LockedSkill};
+use skillpkg_format::lock::{Change, LockedSkill, RouteChange};
 use skillpkg_format::text::count;
 use skillpkg_format::{Name, Result};
 use skillpkg_project::{InstallOptions, Outcome, Plan, Scope, Session};
 
 use crate::context::{Context, RegistryOption};
 use crate::table::{Cell, Table};
-use crate::ui::{CYAN, GREEN, RED};
+use crate::ui::{CYAN, GREEN, RED, Text};
 
 #[derive(clap::Args)]
 pub struct EnvOption {
@@ -116,10 +116,11 @@ pub struct Report<'a> {
     verbs: [&'static str; 2],
     subject: String,
     json: Value,
+    session: &'a Session<'a>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(session: &Session, outcome: &'a Outcome, dry_run: bool) -> Self {
+    pub fn new(session: &'a Session, outcome: &'a Outcome, dry_run: bool) -> Self {
         let env = &session.env.name;
         let (verbs, number) = match (outcome.written.len(), outcome.removed.len()) {
             (0, 0) if !outcome.delivered.is_empty() => (["Delivered", "Would deliver"], outcome.lock.skills.len()),
@@ -133,11 +134,12 @@ impl<'a> Report<'a> {
             "env": env,
             "dry_run": dry_run,
             "changes": changes_json(&outcome.changes),
+            "route_changes": outcome.route_changes,
             "installed": outcome.written,
             "removed": outcome.removed,
             "skills": skills,
         });
-        Self { outcome, dry_run, verbs, subject: format!("{} in `{env}`", count(number, "skill")), json }
+        Self { outcome, dry_run, verbs, subject: format!("{} in `{env}`", count(number, "skill")), json, session }
     }
 
     /// Another last line than the count of skills.
@@ -158,10 +160,19 @@ impl<'a> Report<'a> {
     /// `details` prints between the table of changes and the last line.
     pub fn show_with(self, context: &Context, details: impl FnOnce()) {
         let ui = context.ui;
+        let Session { project, env, .. } = self.session;
+        // The change is made, so a failure to look at its routes is left to the commands that use them.
+        if !self.dry_run
+            && !self.outcome.lock.routes.is_empty()
+            && let Ok(routes) = skillpkg_ops::routes(project, env, &self.outcome.lock, &context.host(project))
+        {
+            skillpkg_ops::warn_of_held(&routes, env, ui);
+        }
         ui.result(&self.json, || {
             if !self.outcome.changes.is_empty() {
                 ui.out(changes_table(&self.outcome.changes));
             }
+            self.outcome.route_changes.iter().for_each(|change| ui.out(route_line(change)));
             details();
             let elapsed = context.began.elapsed().as_millis();
             ui.status(self.verbs[usize::from(self.dry_run)], format!("{} ({elapsed} ms)", self.subject));
@@ -188,7 +199,16 @@ fn changes_table(changes: &[Change]) -> Table {
         let versions: Vec<_> = change.from.iter().chain(&change.to).map(LockedSkill::to_string).collect();
         let what =
             if change.keeps_release() { format!("{} (Python packages)", versions[0]) } else { versions.join(" → ") };
-        table.row([mark(change), change.name.clone().into(), what.into()]);
+        table.row([mark(change), change.name.base().into(), what.into()]);
     }
     table
+}
+
+fn route_line(change: &RouteChange) -> Text {
+    let (style, mark, route) = match (&change.from, &change.to) {
+        (Some(_), Some(route)) => (CYAN, "~", route),
+        (None, Some(route)) => (GREEN, "+", route),
+        (route, None) => (RED, "-", route.as_ref().expect("a change has a side")),
+    };
+    Text::new().styled(style, mark).plain(format!("  route {} {route}", change.name))
 }

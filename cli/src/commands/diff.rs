@@ -1,5 +1,5 @@
 use serde_json::json;
-use skillpkg_format::lock::{Lock, LockedSkill};
+use skillpkg_format::lock::{self, Lock};
 use skillpkg_format::{Name, Result};
 use skillpkg_project::Project;
 
@@ -25,22 +25,34 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let (ui, session) = (context.ui, context.session(Some(&args.from), &Default::default(), true)?);
     session.project.require_existing()?;
     let [from, to] = [&args.from, &args.to].map(|env| lock_or_empty(&session.project, env, context));
-    let changes = from?.changes_to(&to?);
-    ui.result(&json!({ "from": args.from, "to": args.to, "changes": changes_json(&changes) }), || {
-        if changes.is_empty() {
-            return ui.status("Same", format!("`{}` and `{}` run the same skills", args.from, args.to));
-        }
-        let mut table = Table::new(["", "Skill", args.from.as_str(), args.to.as_str()]);
-        for change in &changes {
-            table.row([
-                super::changing::mark(change),
-                change.name.clone().into(),
-                version(&change.from),
-                version(&change.to),
-            ]);
-        }
-        ui.out(table);
-    });
+    let (from, to) = (from?, to?);
+    let (changes, routes) = (from.changes_to(&to), lock::route_changes(&from.routes, &to.routes));
+    ui.result(
+        &json!({ "from": args.from, "to": args.to, "changes": changes_json(&changes), "route_changes": routes }),
+        || {
+            if changes.is_empty() && routes.is_empty() {
+                return ui.status("Same", format!("`{}` and `{}` run the same skills", args.from, args.to));
+            }
+            let mut table = Table::new(["", "Skill", args.from.as_str(), args.to.as_str()]);
+            for change in &changes {
+                table.row([
+                    super::changing::mark(change),
+                    change.name.clone().into(),
+                    version(&change.from),
+                    version(&change.to),
+                ]);
+            }
+            for route in &routes {
+                table.row([
+                    Cell::styled(DIM, "route"),
+                    route.name.clone().into(),
+                    version(&route.from),
+                    version(&route.to),
+                ]);
+            }
+            ui.out(table);
+        },
+    );
     Ok(())
 }
 
@@ -51,6 +63,6 @@ fn lock_or_empty(project: &Project, env: &Name, context: &Context) -> Result<Loc
     }))
 }
 
-fn version(skill: &Option<LockedSkill>) -> Cell {
-    skill.as_ref().map_or(Cell::styled(DIM, "-"), Cell::from)
+fn version(side: &Option<impl std::fmt::Display>) -> Cell {
+    side.as_ref().map_or(Cell::styled(DIM, "-"), Cell::from)
 }

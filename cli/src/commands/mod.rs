@@ -1,9 +1,12 @@
 //! One file for each command: its options, its help, and a `run` that calls a library and prints.
 
+mod audit;
 mod cache;
 mod call;
 mod changing;
 mod completions;
+mod cutover;
+mod deprecate;
 mod diff;
 mod grant;
 mod info;
@@ -64,7 +67,9 @@ commands! {
     Diff in diff,
     Promote in promote,
     Rollback in rollback,
+    Cutover in cutover,
     Stats in stats,
+    Audit in audit,
     Call in call,
     Serve in serve,
     Tools in tools,
@@ -74,6 +79,7 @@ commands! {
     Pack in pack,
     Publish in publish,
     Yank in yank,
+    Deprecate in deprecate,
     Registry in registry,
     Key in key,
     Cache in cache,

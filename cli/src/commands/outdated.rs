@@ -29,13 +29,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             return context.ui.status("Current", format!("nothing in `{env}` is outdated"));
         }
         let mut table = Table::new(["Skill", "Current", "Wanted", "Latest"]);
-        for Outdated { name, current, wanted, latest, yanked, .. } in &skills {
+        for Outdated { name, current, wanted, latest, yanked, deprecated } in &skills {
             table.row([
                 name.into(),
                 current.into(),
                 Cell::styled(if wanted == current { DIM } else { GREEN }, wanted),
                 Cell::styled(if latest == wanted { DIM } else { CYAN }, latest),
                 Cell::styled(YELLOW, if *yanked { "yanked" } else { "" }),
+                Cell::styled(YELLOW, if deprecated.is_some() { "deprecated" } else { "" }),
             ]);
         }
         context.ui.out(table);

@@ -61,7 +61,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     } else {
         (health::named_files(&args.calls), "the given log".to_owned())
     };
-    let filter = Filter { env: args.env.env, since: args.since, skill: args.name };
+    let filter = Filter { route: None, env: args.env.env, since: args.since, skill: args.name };
     if let Some(id) = args.trace {
         let calls = health::trace(&files, &id, &filter, context.ui)?;
         if calls.is_empty() {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::lock::LockedSkill;
+use crate::lock::{LockedSkill, Route};
 use crate::log::{Deprecation, Yank};
 use crate::tarball::FileRecord;
 use crate::{Digest, Kind, Name, Result, disk, error};
@@ -68,6 +68,11 @@ impl Layout {
         self.toolchains().join(venv.folder_name())
     }
 
+    /// The routes that have halted on this machine.
+    pub fn halts(&self, env: &Name) -> PathBuf {
+        self.states().join(format!("{env}.halts.json"))
+    }
+
     pub fn lock(&self, env: &Name) -> PathBuf {
         self.project.join(format!("skillpkg.{env}.lock"))
     }
@@ -101,6 +106,8 @@ pub struct Installed {
     pub place: String,
     /// Sorted by name.
     pub skills: Vec<InstalledSkill>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<Route>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

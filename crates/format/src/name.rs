@@ -1,6 +1,9 @@
 //! Skill names: 1 to 64 of `a-z`, `0-9`, `-` and `_`, starting with a letter or digit.
 //!
 //! Case is ignored and `-` equals `_`, so look-alikes are one name. A [`Name`] keeps its spelling for display.
+//!
+//! A canary is a second version of a skill in one environment. It goes by the name of its folder, `NAME@VERSION`, which
+//! nothing can be published under.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -8,7 +11,7 @@ use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::{Error, Result, error, stored_as_string};
+use crate::{Error, Result, Version, error, stored_as_string};
 
 #[derive(Clone)]
 pub struct Name {
@@ -28,6 +31,38 @@ impl Name {
     /// The one spelling that all look-alikes share, with `_` for `-`.
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// The name of this skill's canary at `version`.
+    #[must_use]
+    pub fn canary(&self, version: &Version) -> Self {
+        Self { spelling: format!("{self}@{version}").into(), key: format!("{}@{version}", self.key).into() }
+    }
+
+    pub fn is_canary(&self) -> bool {
+        self.key.contains('@')
+    }
+
+    pub fn canary_version(&self) -> Option<Version> {
+        self.spelling.split_once('@')?.1.parse().ok()
+    }
+
+    /// The name that the skill is published under.
+    #[must_use]
+    pub fn base(&self) -> Self {
+        match (self.spelling.split_once('@'), self.key.split_once('@')) {
+            (Some((spelling, _)), Some((key, _))) => Self { spelling: spelling.into(), key: key.into() },
+            _ => self.clone(),
+        }
+    }
+
+    /// For the stored fields that may also name a canary.
+    pub fn deserialize_with_canary<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::Error;
+        let text: String = serde::Deserialize::deserialize(deserializer)?;
+        let (name, version) = text.split_once('@').map_or((&*text, None), |(name, version)| (name, Some(version)));
+        let name: Self = name.parse().map_err(Error::custom)?;
+        version.map_or(Ok(name.clone()), |version| Ok(name.canary(&version.parse().map_err(Error::custom)?)))
     }
 
     /// Whether a name may hold `character`, in either case.

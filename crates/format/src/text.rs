@@ -62,6 +62,20 @@ impl Error {
     }
 }
 
+fn acts_on_terminal(character: char) -> bool {
+    let turns_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    turns_direction || (character.is_control() && !matches!(character, '\n' | '\t'))
+}
+
+/// `text` with control codes spelt out as JSON spells them.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if !text.contains(acts_on_terminal) {
+        return text.into();
+    }
+    let spell = |it| if acts_on_terminal(it) { format!("\\u{:04x}", it as u32) } else { it.to_string() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
 /// `1 skill`, `2 skills`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

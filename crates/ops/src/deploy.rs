@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
-use skillpkg_format::lock::Source as Origin;
+use skillpkg_format::lock::{self, LockedSkill, Route, Source as Origin};
 use skillpkg_format::skill::{Interface, Manifest};
 use skillpkg_format::{Name, Result, Silent, error};
 use skillpkg_project::{Environment, Project};
+use skillpkg_runtime::routing::HaltFile;
 use skillpkg_runtime::worker::Sandbox;
 use skillpkg_runtime::{Deployed, Deployment, Source, Stamp};
 
@@ -19,7 +20,7 @@ pub struct InstalledEnvironment {
     layout: Layout,
     env: Name,
     /// The files whose change means that there is something new to load.
-    watched: [PathBuf; 2],
+    watched: [PathBuf; 3],
     /// What relative paths in arguments are relative to.
     working_folder: PathBuf,
     only: Option<Name>,
@@ -28,7 +29,7 @@ pub struct InstalledEnvironment {
 impl InstalledEnvironment {
     pub fn new(project: &Project, env: &Environment, working_folder: PathBuf) -> Result<Self> {
         project.require_existing()?;
-        let watched = [project.layout.state(&env.name), project.settings_path()];
+        let watched = [project.layout.state(&env.name), project.settings_path(), project.layout.halts(&env.name)];
         Ok(Self { layout: project.layout.clone(), env: env.name.clone(), watched, working_folder, only: None })
     }
 
@@ -58,27 +59,35 @@ impl Source for InstalledEnvironment {
             error!(NotFound, "nothing is installed in `{}`", env.name)
                 .hint(format!("run `skillpkg install{}`", env.option()))
         })?;
-        let reach =
-            self.only.as_ref().filter(|name| installed.skill(name).is_some()).map(|name| reach_of(&installed, name));
+        let onward = |name| {
+            let dependencies = installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys());
+            dependencies.chain(lock::route_of(&installed.routes, name).and_then(Route::target))
+        };
+        let is_known =
+            |name: &&Name| installed.skill(name).is_some() || lock::route_of(&installed.routes, name).is_some();
+        let reach = self.only.as_ref().filter(is_known).map(|name| lock::reach([name], onward));
         let skills =
             installed.skills.iter().filter(|it| reach.as_ref().is_none_or(|reach| reach.contains(&it.locked.name)));
         let deploy = |skill: &InstalledSkill| {
             let folder = self.layout.skill(&env.name, &skill.locked.name);
             let mut deployed = ungranted(&project, &env, &installed, skill, folder);
-            deployed.grant = project.grant(&env, &skill.locked.name);
+            deployed.grant = project.grant(&env, &skill.locked.name.base());
             if deployed.grant.sandbox == Some(false) {
                 deployed.sandbox = Sandbox::Off;
             }
             Deployed { working_folder: self.working_folder.clone(), ..deployed }
         };
-        Ok(Deployment { env: env.name.clone(), skills: skills.map(deploy).collect() })
+        Ok(Deployment {
+            env: env.name.clone(),
+            skills: skills.map(deploy).collect(),
+            routes: installed.routes.clone(),
+            halt_file: Some(HaltFile(self.layout.halts(&env.name))),
+        })
     }
 }
 
 pub fn reach_of<'a>(installed: &'a Installed, name: &'a Name) -> BTreeSet<&'a Name> {
-    skillpkg_format::lock::reach([name], |name| {
-        installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys())
-    })
+    lock::reach([name], |name| installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys()))
 }
 
 /// `skill` of `installed` as it runs from `folder`, with no grant and that folder as its working folder.
@@ -94,16 +103,7 @@ pub fn ungranted(
         true if env.is_dev() => Sandbox::WherePossible,
         true => Sandbox::Required,
     };
-    let (folder, tree) = match &skill.locked.source {
-        // A live folder's schemas may lie anywhere in the project.
-        Origin::Path { path, files: None } => {
-            let real = |path: &Path| fs_err::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-            let (folder, root) = (real(&project.root().join(path)), real(project.root()));
-            let tree = if folder.starts_with(&root) { root } else { folder.clone() };
-            (folder, tree)
-        }
-        _ => (folder.clone(), folder),
-    };
+    let (folder, tree) = place_of(project, &skill.locked, folder);
     Deployed {
         installed: skill.clone(),
         description: describe(&folder, &tree).map_err(|it| it.hint(format!("run `skillpkg install{}`", env.option()))),
@@ -120,4 +120,23 @@ pub fn describe(folder: &Path, tree: &Path) -> Result<(Arc<Manifest>, Interface)
         .ok_or_else(|| error!(NotFound, "this skill's files are missing").at(folder))?;
     let interface = manifest.interface(folder, tree)?;
     Ok((Arc::new(manifest), interface))
+}
+
+/// The real folder of a skill whose files are at `folder`, and the tree that its schemas may reach.
+fn place_of(project: &Project, skill: &LockedSkill, folder: PathBuf) -> (PathBuf, PathBuf) {
+    match &skill.source {
+        // A live folder's schemas may lie anywhere in the project.
+        Origin::Path { path, files: None } => {
+            let real = |path: &Path| fs_err::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+            let (folder, root) = (real(&project.root().join(path)), real(project.root()));
+            let tree = if folder.starts_with(&root) { root } else { folder.clone() };
+            (folder, tree)
+        }
+        _ => (folder.clone(), folder),
+    }
+}
+
+pub fn describe_locked(project: &Project, skill: &LockedSkill, folder: PathBuf) -> Result<(Arc<Manifest>, Interface)> {
+    let (folder, tree) = place_of(project, skill, folder);
+    describe(&folder, &tree)
 }

@@ -1,8 +1,11 @@
 //! The operations that span skills, registries and projects.
 
+mod audit;
 pub mod cache;
 mod change;
+mod cutover;
 mod deploy;
+mod deprecate;
 mod examples;
 mod gate;
 mod pack;
@@ -12,8 +15,11 @@ mod registry;
 mod review;
 mod yank;
 
+pub use audit::*;
 pub use change::{ChangeOptions, apply};
+pub use cutover::{SideHealth, cutover, routes, sides, warn_of_held};
 pub use deploy::InstalledEnvironment;
+pub use deprecate::*;
 pub use examples::{TestOptions, Tested, Trial, Verdict, test};
 pub use pack::{Archive, pack};
 pub use publish::{Failed, Publication, PublishOptions, Released, publish};

@@ -3,8 +3,10 @@
 //! Every change takes three steps. A [`Session`] makes a [`Plan`], which writes nothing. Staging it fetches and checks
 //! every file beside the project. Committing what is [`Staged`] only renames.
 
+mod cutover;
 mod edit;
 mod export;
+mod flags;
 mod gate_settings;
 mod grants;
 mod install;
@@ -16,11 +18,14 @@ mod promote;
 mod registries;
 mod resolve;
 mod rollback;
+mod routes;
 mod session;
 pub mod settings;
 mod solve;
 mod sources;
 
+pub use cutover::{Cutover, Steering};
+pub use flags::warn_deprecated;
 pub use install::{Difference, InstallOptions, Outcome, Staged, is_committing, refuse_link};
 pub use list::{Listed, Status};
 pub use outdated::Outdated;

@@ -23,6 +23,8 @@ pub struct Listed {
     /// Absent until it is installed.
     pub kind: Option<Kind>,
     pub direct: bool,
+    /// A second version, which a route tries beside the first.
+    pub canary: bool,
     pub yanked: bool,
     pub deprecated: Option<Deprecation>,
     #[serde(skip)]
@@ -55,7 +57,8 @@ impl Session<'_> {
             let installed = record.as_ref().and_then(|record| record.skill(&locked.name));
             let installed = installed.filter(|it| it.locked.is_same_release(&locked) && path.exists());
             Listed {
-                name: locked.name.clone(),
+                name: locked.name.base(),
+                canary: locked.name.is_canary(),
                 version: locked.version.clone(),
                 path,
                 status: if installed.is_some() { Status::Ready } else { Status::NotInstalled },

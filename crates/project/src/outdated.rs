@@ -29,7 +29,7 @@ impl Session<'_> {
         let observer = self.observer;
         for registry in &lock.registries {
             let from_here = lock.skills.iter().filter(|skill| skill.source.registry() == Some(registry.id));
-            let names: Vec<_> = from_here.map(|skill| skill.name.clone()).collect();
+            let names: Vec<_> = from_here.map(|skill| skill.name.base()).collect();
             self.client(&registry.name)?.sync(&names, Scope::Named, observer)?;
         }
         Ok(())
@@ -44,13 +44,14 @@ impl Session<'_> {
             ranges.entry(name).or_default().push(range);
         }
         let mut outdated = Vec::new();
-        for skill in &lock.skills {
+        for skill in lock.skills.iter().filter(|skill| !skill.name.is_canary()) {
             let want = self.env.settings.skills.get(&skill.name).or(self.project.settings.skills.get(&skill.name));
             let mut ranges = ranges.remove(&skill.name).unwrap_or_default();
             if let Some(Want::Registry { range, .. }) = want {
                 ranges.push(range);
             }
             let row = self.compare_with_newest(&lock, skill, &ranges)?;
+            row.deprecated.iter().for_each(|flag| crate::warn_deprecated(skill, flag, &lock, &self.env, self.observer));
             if row.wanted != row.current || row.latest != row.current || row.yanked || row.deprecated.is_some() {
                 outdated.push(row);
             }

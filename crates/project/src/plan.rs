@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skillpkg_format::lock::{Change, Lock, SkillSet};
+use skillpkg_format::lock::{self, Change, Lock, Route, RouteChange, SkillSet};
 use skillpkg_format::{Error, Name, Range, Result, error};
 
 use crate::edit::Editor;
 use crate::registries::default_name;
+use crate::routes::Routes;
 use crate::settings::{self, Want};
 use crate::solve::{Preferences, Root, Roots, unmet};
 use crate::sources::Request;
@@ -24,6 +25,10 @@ pub struct Plan {
 impl Plan {
     pub fn changes_lock(&self) -> bool {
         self.before.as_ref() != Some(&self.lock)
+    }
+
+    pub fn route_changes(&self) -> Vec<RouteChange> {
+        lock::route_changes(self.before.as_ref().map_or(&[], |before| &before.routes), &self.lock.routes)
     }
 
     pub fn changes(&self) -> Vec<Change> {
@@ -49,6 +54,7 @@ pub struct Addition {
 pub(crate) struct Asked {
     pub shared: Roots,
     pub local: Roots,
+    pub routes: Routes,
 }
 
 impl Asked {
@@ -57,7 +63,21 @@ impl Asked {
     }
 
     fn unmet_by(&self, lock: &Lock) -> BTreeSet<Name> {
-        &unmet(&self.shared, &lock.travelling(), lock) | &unmet(&self.installed(), &lock.installed(), lock)
+        let mut names =
+            &unmet(&self.shared, &lock.travelling(), lock) | &unmet(&self.installed(), &lock.installed(), lock);
+        let is_wanted = |name: &Name| {
+            self.shared.contains_key(name)
+                || self.local.contains_key(name)
+                || lock.skill(name).is_some()
+                || lock.routes.iter().any(|it| it.to == *name)
+        };
+        names.extend(
+            lock.routes
+                .iter()
+                .filter(|route| !is_wanted(&route.from) && !self.routes.aliases.contains(&route.from))
+                .map(|it| it.from.clone()),
+        );
+        names
     }
 }
 
@@ -187,18 +207,31 @@ impl Session<'_> {
         let (original, before) = (self.project.text.clone(), self.lock()?);
         let mut editor = Editor::new(&self.project)?;
         let mut dropped = BTreeSet::new();
+        let routes = Routes { all: before.iter().flat_map(|lock| lock.routes.clone()).collect(), ..Routes::default() };
+        let aliases: Vec<_> =
+            routes.all.iter().filter(|it| names.contains(&it.from) && routes.is_finished(&it.from)).collect();
         for name in names {
             let (own, shared) =
                 (self.env.settings.skills.contains_key(name), self.project.settings.skills.contains_key(name));
             let locked = before.as_ref().and_then(|lock| lock.skill(name));
-            if !own && !shared && !locked.is_some_and(|skill| skill.direct) {
+            let alias = aliases.iter().find(|route| route.from == *name);
+            if !own && !shared && alias.is_none() && !locked.is_some_and(|skill| skill.direct) {
                 return Err(self.not_asked_for(name, before.as_ref()));
             }
+            // An alias leaves its line to the skill that it stood for.
+            let mut take_out = |table: Option<&Name>, wants: &BTreeMap<Name, Want>| {
+                editor.remove_skill(table, name);
+                if let Some(route) = alias.filter(|route| !wants.contains_key(&route.to) && !names.contains(&route.to))
+                {
+                    let registry = Some(route.registry.clone()).filter(|registry| *registry != default_name());
+                    editor.set_skill(table, &route.to, &Want::Registry { range: route.range.clone(), registry });
+                }
+            };
             if own {
-                editor.remove_skill(Some(&self.env.name), name);
+                take_out(Some(&self.env.name), &self.env.settings.skills);
             }
             if shared && (scope == Scope::Project || (!own && self.env.from.is_none())) {
-                editor.remove_skill(None, name);
+                take_out(None, &self.project.settings.skills);
             } else if !own {
                 dropped.insert(name.clone());
             }
@@ -206,6 +239,15 @@ impl Session<'_> {
         self.adopt(&editor)?;
         let mut asked = self.asked(before.as_ref(), &names.iter().cloned().collect(), &BTreeSet::new())?;
         asked.shared.retain(|name, _| !dropped.contains(name));
+        for route in aliases {
+            asked.routes.remove(&route.from);
+            if self.env.from.is_some() && !route.local && !names.contains(&route.to) {
+                asked
+                    .shared
+                    .entry(route.to.clone())
+                    .or_insert(Root::Registry { registry: route.registry.clone(), range: route.range.clone() });
+            }
+        }
         let plan = self.settle(before, &asked, Preferences::default())?;
         self.with_settings(plan, original, &editor)
     }
@@ -231,11 +273,19 @@ impl Session<'_> {
             if names.is_empty() { known.into_iter().cloned().collect() } else { names.iter().cloned().collect() };
         let plan =
             self.relock(before, &updating, Preferences { updating: updating.clone(), ..Preferences::default() })?;
+        let asked = self.asked(plan.before.as_ref(), &updating, &updating)?;
+        let plan = self.follow_flags(plan, asked, &updating)?;
         Ok(Plan { repin: Some(updating), ..plan })
     }
 
     fn not_asked_for(&self, name: &Name, lock: Option<&Lock>) -> Error {
         let skills = lock.map_or(&[][..], |lock| &lock.skills);
+        if let Some(Route { from, .. }) =
+            lock.iter().flat_map(|lock| &lock.routes).find(|route| route.target() == Some(name))
+        {
+            return error!(Invalid, "`{name}` is here because the calls of `{from}` move to it")
+                .hint(format!("run `skillpkg cutover {from} --abort{}`", self.env.option()));
+        }
         let dependents: Vec<_> =
             skills.iter().filter(|it| it.dependencies.contains_key(name)).map(|it| &it.name).collect();
         if !dependents.is_empty() {
@@ -254,7 +304,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn with_settings(&mut self, plan: Plan, original: Option<String>, editor: &Editor) -> Result<Plan> {
+    pub(crate) fn with_settings(&mut self, plan: Plan, original: Option<String>, editor: &Editor) -> Result<Plan> {
         self.adopt(editor)?;
         let text = editor.text();
         Ok(Plan { settings: (original.as_ref() != Some(&text)).then_some(text), ..plan })
@@ -262,8 +312,9 @@ impl Session<'_> {
 
     fn note_if_behind(&self, lock: &Lock) {
         let (env, travelling, installed) = (&self.env.name, lock.travelling(), lock.installed());
-        let differs =
-            |name: &Name, want: &Want, skills: &SkillSet| skills.get(name).is_none_or(|it| !want.describes(it));
+        let differs = |name: &Name, want: &Want, skills: &SkillSet| {
+            skills.get(name).map_or(lock::route_of(&lock.routes, name).is_none(), |it| !want.describes(it))
+        };
         let (shared, own) = (&self.project.settings.skills, &self.env.settings.skills);
         let changed = shared.iter().filter(|(name, want)| !own.contains_key(name) && differs(name, want, &travelling));
         let removed =
@@ -284,19 +335,27 @@ impl Session<'_> {
     }
 
     /// What the environment asks for. One that follows its lock listens to the settings only for the `named` skills.
-    fn asked(&self, before: Option<&Lock>, named: &BTreeSet<Name>, updating: &BTreeSet<Name>) -> Result<Asked> {
+    pub(crate) fn asked(
+        &self,
+        before: Option<&Lock>,
+        named: &BTreeSet<Name>,
+        updating: &BTreeSet<Name>,
+    ) -> Result<Asked> {
         let followed = before.filter(|_| self.env.from.is_some());
         let upstream =
             if before.is_none() { self.project.upstream_lock(&self.env.name)?.map(|(_, lock)| lock) } else { None };
         let mut asked = Asked::default();
+        asked.routes.all.extend(before.iter().flat_map(|lock| lock.routes.clone()));
         let travelling = followed.or(upstream.as_ref()).map(Lock::travelling).unwrap_or_default();
         if let Some(lock) = followed {
             let exactly = |skills: &SkillSet| -> Roots {
                 let direct = skills.values().filter(|skill| skill.direct && !named.contains(&skill.name));
                 direct.map(|skill| (skill.name.clone(), Root::exactly(skill, lock))).collect()
             };
-            asked = Asked { shared: exactly(&travelling), local: exactly(&lock.installed()) };
+            asked = Asked { shared: exactly(&travelling), local: exactly(&lock.installed()), ..asked };
             asked.local.retain(|name, _| lock.skill(name).is_some_and(|skill| skill.local));
+            asked.routes.aliases =
+                lock.routes.iter().map(|it| it.from.clone()).filter(|name| asked.routes.is_finished(name)).collect();
         }
         let heard = |(name, _): &(&Name, &Want)| followed.is_none() || named.contains(name);
         let roots = |table: &BTreeMap<Name, Want>| -> Result<Roots> {
@@ -339,15 +398,23 @@ impl Session<'_> {
         if !kept.is_empty() || choice.flag.is_some() || choice.variable.is_some() {
             self.registries.hold_to(&old);
         }
-        self.fetch_logs(asked.shared.iter().chain(&asked.local))?;
+        lock::check_no_circle(&asked.routes.all)?;
+        let targets: Vec<_> = asked
+            .routes
+            .target_roots()
+            .filter(|(name, _)| !asked.shared.contains_key(name) && !asked.local.contains_key(name))
+            .collect();
+        self.fetch_logs(
+            asked.shared.iter().chain(&asked.local).chain(targets.iter().map(|(name, root)| (name, root))),
+        )?;
 
         let mut used = BTreeMap::new();
         let mut shared = Preferences { versions: BTreeMap::new(), updating: preferences.updating.clone() };
         shared.prefer(&old.travelling());
         shared.versions.extend(preferences.versions);
-        let travelling = self.solve(&asked.shared, &shared, &mut used)?;
-        let installed = if asked.local.is_empty() {
-            travelling.clone()
+        let (travelling, travelling_routes) = self.solve_routed(&asked.shared, &asked.routes, &shared, &mut used)?;
+        let (installed, own_routes) = if asked.local.is_empty() {
+            (travelling.clone(), BTreeSet::new())
         } else {
             let mut local = Preferences { versions: BTreeMap::new(), updating: shared.updating };
             local.prefer(&old.installed());
@@ -356,10 +423,14 @@ impl Session<'_> {
             same.retain(|name, _| !asked.local.contains_key(name));
             local.updating.retain(|name| !same.contains_key(name));
             local.prefer(&same);
-            self.solve(&asked.installed(), &local, &mut used)?
+            self.solve_routed(&asked.installed(), &asked.routes, &local, &mut used)?
         };
         let mut lock = Lock::new(&installed, &travelling, used.into_values().collect());
         lock.set_pins(|user| old.pins_of(user).cloned());
+        let applying =
+            asked.routes.all.iter().filter(|it| travelling_routes.contains(&it.from) || own_routes.contains(&it.from));
+        lock.routes =
+            applying.map(|route| Route { local: !travelling_routes.contains(&route.from), ..route.clone() }).collect();
 
         // A release that has vanished or changed under the lock must not be papered over by choosing another.
         for skill in kept.into_iter().filter(|it| installed.contains_key(&it.name) || travelling.contains_key(&it.name))
@@ -375,7 +446,9 @@ impl Session<'_> {
             }
         }
         let ids = |lock: &Lock| lock.registries.iter().map(|it| (it.name.clone(), it.id)).collect::<Vec<_>>();
-        if ids(&lock) == ids(&old) && (&lock.skills, &lock.onward) == (&old.skills, &old.onward) {
+        if ids(&lock) == ids(&old)
+            && (&lock.skills, &lock.onward, &lock.routes) == (&old.skills, &old.onward, &old.routes)
+        {
             lock = old;
         }
         Ok(Plan { before, lock, repin: Some(BTreeSet::new()), settings: None })

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use skillpkg_format::lock::{self, Lock, LockedSkill, SkillSet, Source};
+use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState, SkillSet, Source};
 use skillpkg_format::{Error, Name, Result, error};
 
 use crate::plan::{Asked, listing};
+use crate::routes::Routes;
 use crate::settings::Want;
 use crate::solve::{Preferences, Root};
 use crate::{Plan, Session};
@@ -19,6 +20,7 @@ impl Session<'_> {
         let old = before.clone().unwrap_or_default();
         self.registries.hold_to(&old);
         let (offered, current) = (upstream.travelling(), old.travelling());
+        let routes = promoted_routes(&upstream, &old, names);
         let target = if names.is_empty() {
             let staying = upstream.skills.iter().filter(|it| it.local && it.direct).map(|it| &it.name);
             if let staying @ [_, ..] = &staying.collect::<Vec<_>>()[..] {
@@ -27,12 +29,12 @@ impl Session<'_> {
             }
             offered.clone()
         } else {
-            self.with_named(names, &from, &upstream, &current)?
+            self.with_named(names, &from, &upstream, &old, &routes)?
         };
         let is_offered = |skill: &LockedSkill| offered.get(&skill.name).is_some_and(|it| it.source == skill.source);
         let origin = |skill: &LockedSkill| if is_offered(skill) { &upstream } else { &old };
 
-        let mut asked = Asked::default();
+        let mut asked = Asked { routes, ..Asked::default() };
         for skill in target.values().filter(|skill| skill.direct) {
             let root = match &skill.source {
                 Source::Path { path, files: None } => {
@@ -49,7 +51,7 @@ impl Session<'_> {
         let moving = released.clone().filter(|skill| current.get(&skill.name) != Some(skill));
         let preferences = Preferences { versions, updating: moving.map(|skill| skill.name.clone()).collect() };
         let mut plan = self.settle(before, &asked, preferences)?;
-        let taken = lock::closure(&offered, names);
+        let taken = lock::routed_closure(&offered, &upstream.routes, names);
         plan.lock.set_pins(|user| {
             let (tried, own) = (upstream.pins_of(user), old.pins_of(user));
             let is_taken = (names.is_empty() || taken.contains(&user.name)) && !held.contains(&user.name);
@@ -93,12 +95,21 @@ impl Session<'_> {
     }
 
     /// `current`, with the named skills and their dependencies as `upstream` has them.
-    fn with_named(&self, names: &[Name], from: &Name, upstream: &Lock, current: &SkillSet) -> Result<SkillSet> {
+    fn with_named(
+        &self,
+        names: &[Name],
+        from: &Name,
+        upstream: &Lock,
+        old: &Lock,
+        routes: &Routes,
+    ) -> Result<SkillSet> {
         let (env, offered) = (&self.env.name, upstream.travelling());
+        let (current, old_routes) = (old.travelling(), &old.routes);
         let mut target = current.clone();
         for name in names.iter().filter(|name| !offered.contains_key(name)) {
             match target.get_mut(name) {
                 Some(removed) => removed.direct = false,
+                None if routes.is_finished(name) || old_routes.iter().any(|route| route.from == *name) => {}
                 None if upstream.skill(name).is_some() => {
                     return Err(error!(
                         Invalid,
@@ -112,13 +123,14 @@ impl Session<'_> {
                 }
             }
         }
-        let taken = lock::closure(&offered, names);
+        let taken = lock::routed_closure(&offered, &upstream.routes, names);
         for skill in taken.iter().filter_map(|name| offered.get(name)) {
             let stays_direct = !names.contains(&skill.name) && current.get(&skill.name).is_some_and(|it| it.direct);
             target.insert(skill.name.clone(), LockedSkill { direct: skill.direct || stays_direct, ..skill.clone() });
         }
         let roots = target.values().filter(|skill| skill.direct).map(|skill| &skill.name);
-        let needed: BTreeSet<_> = lock::closure(&target, roots).into_iter().cloned().collect();
+        let needed: BTreeSet<_> =
+            lock::routed_closure(&target, &routes.all, roots.chain(&routes.aliases)).into_iter().cloned().collect();
         target.retain(|name, _| needed.contains(name));
         if let Some(name) = names.iter().find(|name| offered.contains_key(name) && !needed.contains(name)) {
             return Err(error!(Invalid, "`{name}` is only a dependency in `{from}`, and nothing in `{env}` needs it")
@@ -188,4 +200,30 @@ impl Session<'_> {
         }
         Ok(held)
     }
+}
+
+/// The routes of `upstream`, or those that `names` reach, beside the ones that stay. A ramp that is new here starts now,
+/// from the share that this environment has.
+fn promoted_routes(upstream: &Lock, old: &Lock, names: &[Name]) -> Routes {
+    let (offered, now) = (upstream.travelling(), lock::now());
+    let taken = lock::routed_closure(&offered, &upstream.routes, names);
+    let is_taken = |route: &Route| !route.local && (names.is_empty() || taken.contains(&route.from));
+    let mut routes =
+        Routes { all: old.routes.iter().filter(|route| !is_taken(route)).cloned().collect(), ..Routes::default() };
+    for route in upstream.routes.iter().filter(|route| is_taken(route)) {
+        let own = lock::route_of(&old.routes, &route.from).filter(|own| own.to == route.to);
+        let is_running =
+            |own: &&Route| own.state == route.state && own.ramp_seconds == route.ramp_seconds && own.start.is_some();
+        routes.set(match own.filter(is_running) {
+            _ if route.ramp_seconds.is_none() || route.start.is_none() => route.clone(),
+            Some(own) => Route { percent: own.percent, start: own.start, ..route.clone() },
+            None => {
+                let start = route.start.max(Some(now));
+                Route { percent: own.map_or(0.0, |own| own.share_to_keep(now)), start, ..route.clone() }
+            }
+        });
+    }
+    let finished = routes.all.iter().filter(|route| route.state == RouteState::Finished && !route.local);
+    routes.aliases = finished.map(|route| route.from.clone()).collect();
+    routes
 }

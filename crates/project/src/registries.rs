@@ -142,7 +142,7 @@ impl Registries {
     pub fn confirm(&self, lock: &Lock, skill: &LockedSkill) -> Result<Option<Confirmed>> {
         let Some(locked) = skill.source.registry().and_then(|id| lock.registry(id)) else { return Ok(None) };
         let client = self.client(&locked.name);
-        let (name, version, location) = (&skill.name, &skill.version, client.location());
+        let (name, version, location) = (&skill.name.base(), &skill.version, client.location());
         let Some(registry) = client.registry().filter(|registry| registry.id() == locked.id) else {
             return Err(error!(
                 Untrusted,

@@ -17,13 +17,16 @@ impl Session<'_> {
         self.project.require_existing()?;
         // A named revision can also mend a lock that no longer reads.
         let before = if revision.is_some() { self.lock().ok().flatten() } else { Some(self.existing_lock()?) };
-        let (origin, lock) = match (revision, &before) {
+        let (origin, mut lock) = match (revision, &before) {
             (None, Some(current)) => self.previous_lock(current)?,
             (revision, _) => {
                 let revision = revision.unwrap_or("HEAD");
                 (format!("git revision `{revision}`"), self.lock_at(revision)?)
             }
         };
+        // The clock has run on, so a ramp that comes back would come back at full share.
+        let running = before.as_ref().map_or(&[][..], |before| &before.routes);
+        lock.routes.iter_mut().filter(|route| !running.contains(route)).for_each(|route| route.start = None);
         if self.env.from.is_none() && !self.is_current(&lock)? {
             self.observer.warn(
                 error!(

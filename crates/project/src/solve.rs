@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use skillpkg_format::lock::{self, Lock, LockedRegistry, LockedSkill, SkillSet};
+use skillpkg_format::lock::{self, Lock, LockedRegistry, LockedSkill, RouteState, SkillSet};
 use skillpkg_format::log::SkillLog;
 use skillpkg_format::{ErrorKind, Name, Range, Result, Version, error};
 use skillpkg_registry::client::Scope;
@@ -49,8 +49,9 @@ impl Root {
 /// The skills for which `skills`, a view of `lock`, is not a solution of `roots`.
 pub fn unmet(roots: &Roots, skills: &SkillSet, lock: &Lock) -> BTreeSet<Name> {
     let is_met = |name, root: &Root| skills.get(name).is_some_and(|skill| skill.direct && root.is_met_by(skill, lock));
-    let needed = lock::closure(skills, roots.keys());
-    let missing = roots.iter().filter(|(name, root)| !is_met(*name, root)).map(|(name, _)| name);
+    let needed = lock::routed_closure(skills, &lock.routes, roots.keys());
+    let is_alias = |name| lock::route_of(&lock.routes, name).is_some_and(|route| route.state == RouteState::Finished);
+    let missing = roots.iter().filter(|(name, root)| !is_alias(*name) && !is_met(*name, root)).map(|(name, _)| name);
     let unwanted =
         skills.values().filter(|it| (it.direct && !roots.contains_key(&it.name)) || !needed.contains(&it.name));
     missing.chain(unwanted.map(|skill| &skill.name)).cloned().collect()
@@ -103,7 +104,7 @@ impl Session<'_> {
         let mut wanted = BTreeMap::<Name, Vec<Name>>::new();
         for (name, root) in roots {
             match root {
-                Root::Registry { registry, .. } => wanted.entry(registry.clone()).or_default().push(name.clone()),
+                Root::Registry { registry, .. } => wanted.entry(registry.clone()).or_default().push(name.base()),
                 Root::Fixed(skill) => {
                     skill.dependencies.keys().for_each(|it| wanted.entry(default_name()).or_default().push(it.clone()));
                 }
@@ -147,7 +148,7 @@ impl Session<'_> {
                 continue;
             }
             let client = self.registries.client(&registry);
-            let log = client.skill(&name);
+            let log = client.skill(&name.base());
             if log.is_none() && roots.contains_key(&name) {
                 return Err(client.unknown_skill(&name));
             }
@@ -179,7 +180,7 @@ impl Session<'_> {
                     used.entry(registry.clone()).or_insert_with(locked);
                     let published = &log.releases()[index];
                     LockedSkill {
-                        name: log.name().clone(),
+                        name: if name.is_canary() { name.clone() } else { log.name().clone() },
                         version: published.release.version.clone(),
                         kind: published.release.kind,
                         python: published.release.python.clone(),

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use skillpkg_format::call::code;
+use skillpkg_format::lock::{Route, RouteState};
 use skillpkg_format::{Name, Result, lock, text};
 
+use crate::routing::{self, Halt, HaltFile, Lane};
 use crate::skill::Dependency;
 use crate::{Deployed, Failure, Skill, Source, Stamp, tools};
 
@@ -14,17 +16,21 @@ use crate::{Deployed, Failure, Skill, Source, Stamp, tools};
 pub(crate) const LONGEST_COMMIT: Duration = Duration::from_secs(2);
 pub(crate) const COMMIT_POLL: Duration = Duration::from_millis(2);
 
+#[derive(Clone)]
 pub struct Catalog {
     pub env: Name,
     pub(crate) stamp: Stamp,
     skills: BTreeMap<Name, Arc<Skill>>,
+    lanes: Vec<Arc<Lane>>,
+    pub(crate) halts: Vec<Halt>,
+    pub(crate) halt_file: Option<HaltFile>,
 }
 
 impl Catalog {
     /// Loads between two installs. Skills that are as in `previous` keep their warm workers.
     pub(crate) fn load(source: &dyn Source, previous: Option<&Catalog>) -> Result<Self> {
         let began = Instant::now();
-        let (stamp, deployment) = loop {
+        let (stamp, mut deployment) = loop {
             let (stamp, overdue) = (source.stamp(), began.elapsed() > LONGEST_COMMIT);
             if overdue || !source.is_changing() {
                 let deployment = source.load();
@@ -34,6 +40,12 @@ impl Catalog {
             }
             std::thread::sleep(COMMIT_POLL);
         };
+        let applies = |route: &Route| {
+            let from = deployment.skills.iter().find(|it| it.installed.locked.name == route.from);
+            route.target().is_some() && from.is_none_or(|it| route.applies_to(&it.installed.locked))
+        };
+        let routes: Vec<_> = deployment.routes.iter().filter(|route| applies(route)).cloned().collect();
+        add_aliases(&mut deployment.skills, &routes);
         let by_name: BTreeMap<_, _> = deployment.skills.iter().map(|it| (&it.installed.locked.name, it)).collect();
         let skill = |deployed: &Deployed| {
             let (name, dependencies) = (&deployed.installed.locked.name, dependencies_of(deployed, &by_name));
@@ -42,12 +54,19 @@ impl Catalog {
                 .filter(|it| it.deployed == *deployed && it.dependencies == dependencies);
             (name.clone(), kept.cloned().unwrap_or_else(|| Arc::new(Skill::new(deployed.clone(), dependencies))))
         };
-        Ok(Self { skills: deployment.skills.iter().map(skill).collect(), env: deployment.env, stamp })
+        Ok(Self {
+            skills: deployment.skills.iter().map(skill).collect(),
+            lanes: routes.into_iter().map(|route| Arc::new(Lane::new(route))).collect(),
+            halts: deployment.halt_file.as_ref().map(HaltFile::read).transpose()?.unwrap_or_default(),
+            halt_file: deployment.halt_file,
+            env: deployment.env,
+            stamp,
+        })
     }
 
     /// The same skills, no longer out of date at `stamp`.
     pub(crate) fn restamped(&self, stamp: Stamp) -> Self {
-        Self { env: self.env.clone(), stamp, skills: self.skills.clone() }
+        Self { stamp, ..self.clone() }
     }
 
     /// Sorted by name.
@@ -57,6 +76,41 @@ impl Catalog {
 
     pub fn skill(&self, name: &Name) -> Option<&Arc<Skill>> {
         self.skills.get(name)
+    }
+
+    /// The skills that agents are shown: no canary, and no instructions that a route has replaced.
+    pub fn offered(&self) -> impl Iterator<Item = &Arc<Skill>> {
+        let is_replaced = |skill: &Skill| {
+            self.lane(skill.name()).is_some_and(|lane| {
+                !skill.is_function()
+                    && !lane.route.to.is_canary()
+                    && lane.route.swaps_folder(skill.deployed.installed.kind)
+            })
+        };
+        self.skills().filter(move |skill| skill.is_offered() && !is_replaced(skill))
+    }
+
+    pub(crate) fn lanes(&self) -> &[Arc<Lane>] {
+        &self.lanes
+    }
+
+    pub(crate) fn lane(&self, from: &Name) -> Option<&Arc<Lane>> {
+        self.lanes.iter().find(|lane| lane.route.from == *from)
+    }
+
+    /// The skill that runs when a call takes `route`, past any aliases.
+    pub(crate) fn final_target(&self, route: &Route) -> Option<&Arc<Skill>> {
+        let onward = |name: &&Name| {
+            self.lane(name).map(|lane| &lane.route).filter(|it| it.state == RouteState::Finished).map(|it| &it.to)
+        };
+        self.skill(std::iter::successors(Some(&route.to), onward).take(self.lanes.len() + 1).last()?)
+    }
+
+    /// `name`, and every name whose calls it takes: a prerequisite is met by whichever side ran.
+    pub(crate) fn names_of<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Name> {
+        let routed_here =
+            |name: &'a Name| self.lanes.iter().filter(move |lane| lane.route.to == *name).map(|lane| &lane.route.from);
+        lock::reach([name], routed_here).into_iter()
     }
 
     /// The function skill that a caller means.
@@ -95,4 +149,17 @@ fn dependencies_of(skill: &Deployed, by_name: &BTreeMap<&Name, &Deployed>) -> Ve
         is_unsafe: it.installed.is_unsafe(),
     };
     others.map(dependency).collect()
+}
+
+/// Gives each finished route whose old skill is gone an alias. One may lead to another, so this goes on while any is new.
+fn add_aliases(skills: &mut Vec<Deployed>, routes: &[Route]) {
+    let alias = |skills: &[Deployed], route: &Route| {
+        let find = |name: &Name| skills.iter().find(|it| it.installed.locked.name == *name);
+        find(&route.to)
+            .filter(|_| route.state == RouteState::Finished && find(&route.from).is_none())
+            .map(|to| routing::alias_of(route, to))
+    };
+    while let Some(alias) = routes.iter().find_map(|route| alias(skills, route)) {
+        skills.push(alias);
+    }
 }

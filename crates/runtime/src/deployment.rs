@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use skillpkg_format::grant::Grant;
 use skillpkg_format::installed::InstalledSkill;
+use skillpkg_format::lock::Route;
 use skillpkg_format::skill::{Interface, Manifest};
 use skillpkg_format::{Name, Result};
 
+use crate::routing::HaltFile;
 use crate::worker::Sandbox;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +25,16 @@ pub struct Host {
 pub struct Deployment {
     pub env: Name,
     pub skills: Vec<Deployed>,
+    pub routes: Vec<Route>,
+    /// Where halts are kept; absent if they last only as long as the runtime.
+    pub halt_file: Option<HaltFile>,
+}
+
+impl Deployment {
+    /// Skills with no routes.
+    pub fn of(env: Name, skills: Vec<Deployed>) -> Self {
+        Self { env, skills, routes: Vec::new(), halt_file: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use skillpkg_format::call::{CallRecord, Envelope, Meta, RECORD_FORMAT, Status, code};
+use skillpkg_format::call::{CallRecord, Envelope, Meta, RECORD_FORMAT, Side, Status, code};
 use skillpkg_format::skill::Manifest;
 use skillpkg_format::{Name, Observer, Result, key};
 use tokio::sync::{Mutex, Semaphore};
@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::call_log::CallLog;
 use crate::catalog::{COMMIT_POLL, LONGEST_COMMIT};
 use crate::failure::shortened;
+use crate::routing::{Lane, Monitor, RouteStatus, Router};
 use crate::skill::Workers;
 use crate::traces::{History, Trace, Traces};
 use crate::worker::Success;
@@ -65,10 +66,10 @@ pub struct Runtime {
     source: Arc<dyn Source>,
     catalog: RwLock<Arc<Catalog>>,
     reloading: Mutex<()>,
-    host: Arc<Host>,
     options: Options,
     slots: Semaphore,
     traces: Traces,
+    router: Router,
 }
 
 /// What a call gathers on its way.
@@ -76,6 +77,8 @@ pub struct Runtime {
 struct Progress {
     skill: Option<Arc<Skill>>,
     warnings: Vec<String>,
+    /// The active routes that it met, and which side of each it took.
+    sides: Vec<(Arc<Lane>, Side)>,
     retried: bool,
     /// The call was handed to a worker.
     ran: bool,
@@ -103,7 +106,10 @@ impl Runtime {
             catalog: RwLock::new(Arc::new(Catalog::load(&source, None)?)),
             source: Arc::new(source),
             reloading: Mutex::new(()),
-            host: Arc::new(std::mem::take(&mut options.host)),
+            router: Router {
+                host: Arc::new(std::mem::take(&mut options.host)),
+                monitor: Monitor::new(options.long_running),
+            },
             slots: Semaphore::new(options.max_parallel.clamp(1, Semaphore::MAX_PERMITS)),
             traces: Traces::new(),
             options,
@@ -136,14 +142,23 @@ impl Runtime {
                 old.restamped(stamp)
             }
         });
+        self.announce(&new);
         *self.catalog.write().unwrap_or_else(|poisoned| poisoned.into_inner()) = new.clone();
         new
+    }
+
+    /// Warns of the deprecated skills in `catalog`, and of its routes that are held back.
+    pub fn announce(&self, catalog: &Catalog) {
+        let held = catalog.lanes().iter().filter_map(|lane| self.router.status(lane, catalog).held);
+        for warning in catalog.skills().filter_map(|skill| skill.deprecation_notice()).chain(held) {
+            self.options.observer.warn(skillpkg_format::error!(Invalid, "{warning}"));
+        }
     }
 
     /// Fails if the skill's secrets, packages or interpreter are missing.
     pub fn check_needs(&self, skill: &Skill) -> Result<()> {
         match skill.is_function() {
-            true => skill.launch(&self.host, &self.loaded().env).map(drop),
+            true => skill.launch(&self.router.host, &self.loaded().env).map(drop),
             false => skill.deployed.venv.clone().map(drop),
         }
     }
@@ -161,7 +176,7 @@ impl Runtime {
             let catalog = self.catalog().await;
             progress = Progress::default();
             let outcome = match given == usable {
-                true => self.attempt(&catalog, &request, trace.as_ref(), began, &mut progress).await,
+                true => self.attempt(&catalog, &request, &trace_id, trace.as_ref(), began, &mut progress).await,
                 false => {
                     Err(Failure::new(code::INVALID_PARAMS, format!("a trace id has at most {LONGEST_TRACE_ID} bytes"))
                         .into())
@@ -177,17 +192,22 @@ impl Runtime {
             }
         };
 
-        let Progress { skill, warnings, retried, ran, queued } = progress;
+        let Progress { skill, warnings, sides, retried, ran, queued } = progress;
         let (locked, latency) = (skill.as_ref().map(|skill| skill.locked()), began.elapsed());
         let is_set_up =
             |failure: &Failure| matches!(failure.code.as_str(), code::PERMISSION_DENIED | code::DEPENDENCY_MISSING);
         let refused = !ran && outcome.as_ref().is_err_and(is_set_up);
+        if ran && !outcome.as_ref().is_err_and(|failure| code::is_callers_mistake(&failure.code)) {
+            for (lane, side) in &sides {
+                self.router.monitor.record(&lane.route, *side, outcome.is_err(), &catalog, &*self.options.observer);
+            }
+        }
         if let Some(locked) = locked {
             self.options.call_log.record(CallRecord {
                 format: RECORD_FORMAT,
                 time: jiff::Timestamp::now().as_millisecond(),
                 env: catalog.env.clone(),
-                skill: locked.name.clone(),
+                skill: locked.name.base(),
                 version: locked.version.clone(),
                 release: locked.source.files().map(|files| files.short()),
                 args,
@@ -196,16 +216,24 @@ impl Runtime {
                 retried,
                 refused,
                 trace: trace_id.clone(),
+                route: sides.last().map(|(lane, _)| lane.route.from.clone()),
+                side: sides.last().map(|(_, side)| *side),
             });
         }
         let meta = Meta {
-            skill: locked.map_or_else(|| shortened(request.skill), |locked| locked.name.to_string()),
+            skill: locked.map_or_else(|| shortened(request.skill), |locked| locked.name.base().to_string()),
             version: locked.map(|locked| locked.version.clone()),
             latency_ms: latency.as_millis() as u64,
             trace_id,
             warnings,
         };
         envelope(outcome, skill.as_ref().and_then(|skill| skill.manifest()), meta)
+    }
+
+    /// The routes that are not aborted, as of the last load.
+    pub fn routes(&self) -> Vec<RouteStatus> {
+        let catalog = self.loaded();
+        catalog.lanes().iter().map(|lane| self.router.status(lane, &catalog)).collect()
     }
 
     /// Ends every worker, and writes out the call log.
@@ -229,6 +257,7 @@ impl Runtime {
         &self,
         catalog: &Catalog,
         request: &Request,
+        trace_id: &str,
         trace: Option<&Trace>,
         began: Instant,
         progress: &mut Progress,
@@ -243,14 +272,26 @@ impl Runtime {
             let failure = Failure::new(code::CALL_LIMIT, format!("this trace has used its {cap} calls"));
             return Err(failure.hint("call no more skills: answer with what you have").into());
         }
+        let arguments =
+            if request.arguments.is_null() { Value::Object(Default::default()) } else { request.arguments.clone() };
+        skill.check(&arguments)?;
+        progress.warnings.extend(skill.deprecation_notice());
+        let (skill, mut arguments) =
+            match catalog.lane(skill.name()).filter(|_| skill.deployed.grant.enabled != Some(false)) {
+                None => (skill, arguments),
+                Some(_) => {
+                    let routed = self.router.route(catalog, &skill, arguments, trace_id, &mut progress.warnings);
+                    (progress.skill, progress.sides) = (Some(routed.skill.clone()), routed.sides);
+                    routed.skill.check(&routed.arguments)?;
+                    (routed.skill, routed.arguments)
+                }
+            };
+        skill.fill_defaults(&mut arguments);
         let (manifest, _) =
             skill.deployed.description.as_ref().map_err(|it| Failure::from_error(code::INTERNAL, it))?;
-        let mut arguments =
-            if request.arguments.is_null() { Value::Object(Default::default()) } else { request.arguments.clone() };
-        skill.accept(&mut arguments)?;
         refuse_unsafe(&skill, &catalog.env)?;
         grants::admit(&skill.deployed, manifest, &catalog.env)?;
-        check_prerequisites(manifest, skill.name(), trace, &mut progress.warnings)?;
+        check_prerequisites(manifest, skill.name(), catalog, trace, &mut progress.warnings)?;
         if skill.deployed.installed.yanked.is_some() {
             progress.warnings.push(format!("`{}@{}` is yanked", skill.name(), skill.locked().version));
         }
@@ -295,7 +336,7 @@ impl Runtime {
         began: Instant,
     ) -> Result<Workers, Stop> {
         let (skill, host, env, private) =
-            (skill.clone(), self.host.clone(), catalog.env.clone(), self.options.long_running);
+            (skill.clone(), self.router.host.clone(), catalog.env.clone(), self.options.long_running);
         let prepare = move || {
             let mut launch =
                 skill.launch(&host, &env).map_err(|it| Failure::from_error(code::DEPENDENCY_MISSING, &it))?;
@@ -320,6 +361,7 @@ fn refuse_unsafe(skill: &Skill, env: &Name) -> Result<(), Failure> {
 fn check_prerequisites(
     manifest: &Manifest,
     name: &Name,
+    catalog: &Catalog,
     trace: Option<&Trace>,
     warnings: &mut Vec<String>,
 ) -> Result<(), Failure> {
@@ -327,7 +369,7 @@ fn check_prerequisites(
         match trace {
             None => warnings
                 .push(format!("`{name}` should follow a call of `{first}`; pass a trace id to have that checked")),
-            Some(trace) if trace.history().succeeded.contains(first) => {}
+            Some(trace) if trace.history().succeeded.iter().any(|ran| catalog.names_of(ran).any(|it| it == first)) => {}
             Some(_) => {
                 return Err(Failure::new(
                     code::PREREQUISITE_MISSING,
@@ -340,7 +382,7 @@ fn check_prerequisites(
     Ok(())
 }
 
-fn envelope(outcome: Result<Success, Failure>, manifest: Option<&Manifest>, meta: Meta) -> Envelope {
+pub(crate) fn envelope(outcome: Result<Success, Failure>, manifest: Option<&Manifest>, meta: Meta) -> Envelope {
     match outcome {
         Ok(Success { data, summary }) => {
             let result_summary = shortened(summary.unwrap_or_else(|| summarise(&meta.skill, &data)));

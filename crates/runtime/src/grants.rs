@@ -8,11 +8,12 @@ use skillpkg_format::call::code;
 use skillpkg_format::skill::{Entry, Manifest, Permission};
 use skillpkg_format::{Name, Result, error};
 
-use crate::worker::Policy;
+use crate::worker::{Policy, Sandbox};
 use crate::{Deployed, Failure, Host};
 
 /// `skillpkg grant NAME`, for the environment `env`.
 fn grant_command(name: &Name, env: &Name) -> String {
+    let name = name.base();
     if env.as_str() == "dev" { format!("skillpkg grant {name}") } else { format!("skillpkg grant {name} --env {env}") }
 }
 
@@ -35,6 +36,22 @@ pub fn admit(skill: &Deployed, manifest: &Manifest, env: &Name) -> Result<(), Fa
         ));
     }
     Ok(())
+}
+
+/// What the skill asks for and has not been given, with the command that gives it.
+pub fn lacking(skill: &Deployed, manifest: &Manifest, env: &Name) -> Option<String> {
+    let (grant, command) = (&skill.grant, grant_command(&skill.installed.locked.name, env));
+    if let Err(refusal) = admit(skill, manifest, env) {
+        return Some(format!("{}; run `{command}`", refusal.message));
+    }
+    let has = |paths: &Option<Vec<PathBuf>>| paths.as_ref().is_some_and(|paths| !paths.is_empty());
+    let option = manifest.permissions.iter().find_map(|permission| match permission {
+        _ if skill.sandbox == Sandbox::Off => None,
+        Permission::Network => (grant.network != Some(true)).then_some("--network"),
+        Permission::Read => (!has(&grant.read) && !has(&grant.write)).then_some("--read DIR"),
+        Permission::Write => (!has(&grant.write)).then_some("--write DIR"),
+    })?;
+    Some(format!("it asks for a permission that it has not been given; run `{command} {option}`"))
 }
 
 /// Adds the command that would help to a failure that a missing grant may have caused.

@@ -6,6 +6,7 @@ mod deployment;
 mod engine;
 mod failure;
 mod grants;
+pub mod routing;
 mod schema;
 pub mod serve;
 mod skill;

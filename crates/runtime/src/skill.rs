@@ -60,7 +60,8 @@ impl Skill {
 
     /// Whether agents should be shown it: it is readable, switched on and not yanked for security.
     pub fn is_offered(&self) -> bool {
-        self.deployed.description.is_ok()
+        !self.name().is_canary()
+            && self.deployed.description.is_ok()
             && self.deployed.grant.enabled != Some(false)
             && self.unsafe_release().is_none()
     }
@@ -91,20 +92,28 @@ impl Skill {
         self.schemas.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
 
-    /// Checks `arguments`, and fills in their defaults.
-    pub(crate) fn accept(&self, arguments: &mut Value) -> Result<(), Failure> {
+    pub(crate) fn check(&self, arguments: &Value) -> Result<(), Failure> {
         let [parameters, _] = self.schemas().map_err(|fault| Failure::from_error(code::INTERNAL, &fault))?;
         if !arguments.is_object() {
             return Err(Failure::new(code::INVALID_PARAMS, "the arguments must be a JSON object"));
         }
         let Some(schema) = parameters else { return Ok(()) };
-        // Checked first: a default that breaks its own schema, such as `null`, is not the caller's mistake.
         schema.check(arguments).map_err(|faults| Failure {
             hint: schema.describe_parameters(),
             ..Failure::new(code::INVALID_PARAMS, faults)
-        })?;
-        schema.fill_defaults(arguments);
-        Ok(())
+        })
+    }
+
+    /// After the check: a default that breaks its own schema, such as `null`, is not the caller's mistake.
+    pub(crate) fn fill_defaults(&self, arguments: &mut Value) {
+        if let Ok([Some(schema), _]) = self.schemas() {
+            schema.fill_defaults(arguments);
+        }
+    }
+
+    /// That it is deprecated, as a sentence, if it is.
+    pub fn deprecation_notice(&self) -> Option<String> {
+        self.deployed.installed.deprecated.as_ref().map(|flag| format!("`{}` {}", self.name().base(), flag.notice()))
     }
 
     pub(crate) fn check_result(&self, data: &Value) -> Result<(), Failure> {
@@ -118,7 +127,7 @@ impl Skill {
     pub(crate) fn launch(&self, host: &Arc<Host>, env: &Name) -> Result<Launch> {
         let (manifest, _) = self.deployed.description.as_ref().map_err(Clone::clone)?;
         let launch = Launch {
-            name: self.name().clone(),
+            name: self.name().base(),
             folder: self.deployed.folder.clone(),
             manifest: manifest.clone(),
             libraries: self.dependencies.iter().map(|it| (it.locked.name.clone(), it.folder.clone())).collect(),

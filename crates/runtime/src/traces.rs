@@ -11,7 +11,6 @@ const REMEMBERED: usize = 100_000;
 #[derive(Default)]
 pub struct History {
     pub calls: usize,
-    /// By the names that the caller used.
     pub succeeded: Vec<Name>,
 }
 

@@ -3,10 +3,12 @@
 //! - TOML, sorted by name, with no absolute path and no credential: equal inputs give equal bytes.
 //! - `[[skill]]` is what the environment installs. One marked `local` stays in this environment.
 //! - `[[onward]]` is what promotion takes in place of a local skill; it is not installed here.
+//! - `[[route]]` moves the calls of one skill to another. A ramp's start is the only time in a lock.
 //! - `[[python]]` pins the Python packages of the skills that it names.
 //! - A lock is untrusted. Reading checks its shape; installing checks it against the signed logs.
 
 mod python;
+mod route;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -17,6 +19,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 pub use self::python::{Pin, Pins, PythonNeeds, PythonUser};
+pub use self::route::{Route, RouteChange, RouteState, check_no_circle, now, route_changes, route_of, routed_closure};
 use crate::log::Head;
 use crate::{Digest, Error, Kind, Name, Range, Requirement, Result, bail, disk, error, text};
 
@@ -35,6 +38,8 @@ pub struct Lock {
     /// What promotion takes in place of local skills.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub onward: Vec<LockedSkill>,
+    #[serde(default, rename = "route", skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<Route>,
     /// What the gate held against releases that `--force` let in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forced: Vec<Forced>,
@@ -46,6 +51,7 @@ pub struct Lock {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Forced {
+    #[serde(deserialize_with = "Name::deserialize_with_canary")]
     pub name: Name,
     pub version: Version,
     pub despite: String,
@@ -167,6 +173,9 @@ struct SkillTable {
     /// It stays in this environment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     local: bool,
+    /// A second version of the skill, which a route tries beside the first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    canary: bool,
     /// What it asks for itself, without its libraries.
     #[serde(default, skip_serializing_if = "PythonNeeds::is_empty")]
     python: PythonNeeds,
@@ -192,6 +201,7 @@ impl TryFrom<SkillTable> for LockedSkill {
             _ => bail!(Invalid, "`{name}` needs one whole source: a registry release, a git commit or a path"),
         };
         let dependencies = table.dependencies.iter().map(|it| (it.name.clone(), it.range_or_any())).collect();
+        let name = if table.canary { name.canary(&version) } else { name };
         let (kind, python) = (table.kind.unwrap_or(Kind::Instructions), table.python);
         Ok(Self { name, version, kind, source, python, dependencies, direct: table.direct, local: table.local })
     }
@@ -201,7 +211,8 @@ impl From<LockedSkill> for SkillTable {
     fn from(skill: LockedSkill) -> Self {
         let dependencies = skill.dependencies.into_iter().map(|(name, range)| Requirement { name, range: Some(range) });
         let table = Self {
-            name: skill.name,
+            name: skill.name.base(),
+            canary: skill.name.is_canary(),
             version: skill.version,
             kind: Some(skill.kind).filter(|kind| *kind != Kind::Instructions),
             python: skill.python,
@@ -238,6 +249,7 @@ impl Default for Lock {
             registries: Vec::new(),
             skills: Vec::new(),
             onward: Vec::new(),
+            routes: Vec::new(),
             forced: Vec::new(),
             python: Vec::new(),
         }
@@ -300,6 +312,18 @@ impl Lock {
                 }
             }
         }
+        for (index, route) in self.routes.iter().enumerate() {
+            route.check()?;
+            let is_locked = |name: &Name| {
+                self.skills.iter().chain(&self.onward).any(|it| it.name == *name)
+                    || route_of(&self.routes, name).is_some()
+            };
+            if route_of(&self.routes[..index], &route.from).is_some() || route.target().is_some_and(|to| !is_locked(to))
+            {
+                bail!(Invalid, "`{}` needs one route, to a skill that is locked", route.from);
+            }
+        }
+        check_no_circle(&self.routes)?;
         self.python.iter().try_for_each(Pins::check)
     }
 

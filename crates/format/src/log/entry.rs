@@ -163,3 +163,12 @@ pub struct RouteAdvice {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub map: BTreeMap<String, String>,
 }
+
+impl Deprecation {
+    /// The rest of a sentence that starts with the skill: the reason, the replacement and the sunset.
+    pub fn notice(&self) -> String {
+        let replacement = self.replacement.as_ref().map(|it| format!("; use `{it}` instead")).unwrap_or_default();
+        let sunset = self.sunset.map(|date| format!("; its sunset is {date}")).unwrap_or_default();
+        format!("is deprecated: {}{replacement}{sunset}", self.reason.trim_end_matches('.'))
+    }
+}

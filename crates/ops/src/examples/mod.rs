@@ -70,7 +70,7 @@ pub fn try_out(
             if live { manifest.clone() } else { Arc::new(Manifest { env_keys: Vec::new(), ..(*manifest).clone() }) };
         let skill = Deployed { grant, description: Ok((manifest, interface.clone())), ..skill.clone() };
         let skills = libraries.iter().cloned().chain([skill]).collect();
-        Runtime::new(Deployment { env: env.clone(), skills }, Options::new(host.clone()))
+        Runtime::new(Deployment::of(env.clone(), skills), Options::new(host.clone()))
     };
     let (closed, open) = (runtime(false)?, runtime(true)?);
     let name = &skill.installed.locked.name;

@@ -32,7 +32,7 @@ pub fn check(case: &Case) -> Result<Vec<Finding>> {
     let (mut findings, mut untried) = (Vec::new(), Vec::new());
     for locked in functions {
         let files = locked.source.files().map(|files| files.short());
-        let releases = health.releases().filter(|it| it.name == locked.name && it.version == locked.version);
+        let releases = health.releases().filter(|it| it.name == locked.name.base() && it.version == locked.version);
         // A live folder's calls carry no hash.
         let releases = releases.filter(|it| it.release.is_none() || it.release == files);
         let (calls, successes) = releases

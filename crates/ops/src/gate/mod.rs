@@ -30,7 +30,7 @@ impl Finding {
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "`{}@{}` {}", self.name, self.version, self.problem)?;
+        write!(f, "`{}@{}` {}", self.name.base(), self.version, self.problem)?;
         self.detail.iter().try_for_each(|detail| write!(f, ": {detail}"))
     }
 }
@@ -54,7 +54,7 @@ impl Case<'_, '_> {
 
 type Check = fn(&Case) -> Result<Vec<Finding>>;
 
-const CHECKS: &[Check] = &[yanked, path_sources, prereleases, health::check, examples::check];
+const CHECKS: &[Check] = &[yanked, deprecated, path_sources, prereleases, health::check, examples::check];
 
 /// Everything that the gate holds against a staged change.
 pub fn judge(session: &Session, staged: &Staged, options: &ChangeOptions) -> Result<Vec<Finding>> {
@@ -72,6 +72,18 @@ pub fn judge(session: &Session, staged: &Staged, options: &ChangeOptions) -> Res
 
 fn yanked(case: &Case) -> Result<Vec<Finding>> {
     Ok(case.each(|skill| skill.yanked.as_ref().map(|_| "is yanked".into())))
+}
+
+/// A deprecated skill may stay and be updated, but not come in. A step between two routes is already on its way out.
+fn deprecated(case: &Case) -> Result<Vec<Finding>> {
+    let (before, routes) = (&case.staged.plan.before, &case.staged.plan.lock.routes);
+    Ok(case.each(|skill| {
+        let name = &skill.locked.name;
+        let is_new = before.as_ref().is_none_or(|before| before.skill(name).is_none());
+        let is_step = routes.iter().any(|it| it.target() == Some(name))
+            && routes.iter().any(|it| it.from == *name && it.target().is_some());
+        skill.deprecated.as_ref().filter(|_| is_new && !is_step).map(|flag| flag.notice())
+    }))
 }
 
 fn path_sources(case: &Case) -> Result<Vec<Finding>> {

@@ -43,6 +43,7 @@ pub struct Journal {
 
 #[derive(Serialize, Deserialize)]
 pub struct Swap {
+    #[serde(deserialize_with = "Name::deserialize_with_canary")]
     pub name: Name,
     /// The inode of the new folder, which tells whether the swap has happened; absent for a removal.
     pub new: Option<u64>,

@@ -105,7 +105,7 @@ impl Session<'_> {
         let mut failure = None;
         for registry in lock.registries.iter().filter(|registry| lock.registry(registry.id) == Some(registry)) {
             let from_here = lock.skills.iter().filter(|skill| skill.source.registry() == Some(registry.id));
-            let check: Vec<_> = from_here.map(|skill| skill.name.clone()).collect();
+            let check: Vec<_> = from_here.map(|skill| skill.name.base()).collect();
             let needed: Vec<_> =
                 downloads.iter().filter(|it| it.registry == registry.id && it.shelved.is_none()).collect();
             let wanted: Vec<_> =
@@ -148,7 +148,7 @@ impl Session<'_> {
                     let contents = contents.expect("a finished download has handed over every tarball");
                     let index = lock.skills.partition_point(|other| other.name < skill.name);
                     let release = &confirmed[index].as_ref().expect("a registry skill is confirmed").published.release;
-                    contents.check_release(&skill.name, release)?;
+                    contents.check_release(&skill.name.base(), release)?;
                     let unpacked = Unpacked::from(contents);
                     shelf.as_ref().map(|shelf| shelf.keep(skill, &unpacked)).transpose()?;
                     unpacked

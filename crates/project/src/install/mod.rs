@@ -18,7 +18,7 @@ pub use commit::{is_committing, refuse_link};
 pub use inspect::Difference;
 use jiff::Timestamp;
 use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode, Venv};
-use skillpkg_format::lock::{Change, Lock, LockedSkill};
+use skillpkg_format::lock::{Change, Lock, LockedSkill, RouteChange};
 use skillpkg_format::log::Yank;
 use skillpkg_format::{Error, Name, Observer, Result, error};
 use survey::Survey;
@@ -48,6 +48,7 @@ pub struct Outcome {
     pub lock: Lock,
     /// How the lock changed.
     pub changes: Vec<Change>,
+    pub route_changes: Vec<RouteChange>,
     /// The skills whose folders were written.
     pub written: Vec<Name>,
     /// The skills whose folders were removed.
@@ -95,7 +96,14 @@ impl Outcome {
         let names =
             |written| journal.swaps.iter().filter(|it| it.new.is_some() == written).map(|it| it.name.clone()).collect();
         let delivered = journal.docks.iter().filter(|it| !it.swaps.is_empty()).map(|it| it.folder.clone()).collect();
-        Self { delivered, changes: plan.changes(), lock: plan.lock, written: names(true), removed: names(false) }
+        Self {
+            delivered,
+            changes: plan.changes(),
+            route_changes: plan.route_changes(),
+            lock: plan.lock,
+            written: names(true),
+            removed: names(false),
+        }
     }
 }
 
@@ -123,6 +131,10 @@ impl Session<'_> {
         }
         self.heed_yanks(&skills)?;
 
+        for (skill, flag) in skills.iter().filter_map(|skill| Some((&skill.locked, skill.deprecated.as_ref()?))) {
+            crate::warn_deprecated(skill, flag, &plan.lock, &self.env, self.observer);
+        }
+
         let mut journal = stage.put_files(&plan)?;
         for skill in
             skills.iter().filter(|skill| survey.missing.binary_search_by(|it| it.name.cmp(&skill.locked.name)).is_ok())
@@ -148,8 +160,13 @@ impl Session<'_> {
         }
         // A record with no place is never believed, so known edits are not forgotten.
         let place = if survey.keeps_edits { String::new() } else { inspect::place(&self.project.layout)? };
-        let installed =
-            Installed { format: installed::FORMAT, checked: checked.unwrap_or_else(Timestamp::now), place, skills };
+        let installed = Installed {
+            format: installed::FORMAT,
+            checked: checked.unwrap_or_else(Timestamp::now),
+            place,
+            skills,
+            routes: plan.lock.routes.clone(),
+        };
         if record.as_ref() != Some(&installed) {
             stage.put_record(&installed)?;
         }
@@ -200,8 +217,7 @@ impl Session<'_> {
     pub fn verify(&self, lock: &Lock) -> Result<BTreeMap<Name, Vec<Difference>>> {
         let record = self.installed();
         let mut report = inspect::verify(&self.project.layout, &self.env.name, lock, record.as_ref(), self.observer)?;
-        for (name, differences) in record.map(|it| self.verify_deliveries(&it.skills)).transpose()?.unwrap_or_default()
-        {
+        for (name, differences) in record.map(|it| self.verify_deliveries(&it)).transpose()?.unwrap_or_default() {
             report.entry(name).or_default().extend(differences);
         }
         Ok(report)

@@ -16,7 +16,7 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use scan::{Gather, Line, scan};
 use serde::{Deserialize, Serialize};
-use skillpkg_format::call::{CallRecord, RECORD_FORMAT};
+use skillpkg_format::call::{CallRecord, RECORD_FORMAT, Side};
 use skillpkg_format::{Name, Observer, Result, Version};
 
 pub const ROTATED_FILES: usize = 7;
@@ -52,6 +52,8 @@ pub struct Filter {
     pub env: Option<Name>,
     pub since: Option<Timestamp>,
     pub skill: Option<Name>,
+    /// Only the calls that one side of the route from this name took.
+    pub route: Option<(Name, Side)>,
 }
 
 impl Filter {
@@ -60,6 +62,9 @@ impl Filter {
         self.since.is_none_or(|since| line.time >= since.as_millisecond())
             && matches(&self.env, line.env)
             && matches(&self.skill, line.skill)
+            && self.route.as_ref().is_none_or(|(from, side)| {
+                line.side == Some(*side) && line.route.is_some_and(|it| is_spelling(from, it))
+            })
     }
 }
 
@@ -163,6 +168,8 @@ pub fn trace(files: &[PathBuf], id: &str, filter: &Filter, observer: &dyn Observ
                 code: line.code,
                 retried: line.retried,
                 refused: line.refused,
+                route: line.route.and_then(|name| name.parse().ok()),
+                side: line.side,
                 trace: line.trace.into_owned(),
             });
         }

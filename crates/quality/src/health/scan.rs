@@ -34,6 +34,8 @@ pub(super) struct Line<'a> {
     pub retried: bool,
     #[serde(default)]
     pub refused: bool,
+    pub route: Option<&'a str>,
+    pub side: Option<skillpkg_format::call::Side>,
     #[serde(borrow)]
     pub trace: Cow<'a, str>,
 }

@@ -17,6 +17,8 @@ fn line(skill: &str, time: i64, latency_us: u64, code: Option<&str>, retried: bo
         code: code.map(Into::into),
         retried,
         refused: false,
+        route: None,
+        side: None,
         trace: r#"a "quoted" id"#.into(),
     };
     serde_json::to_string(&record).unwrap() + "\n"

@@ -22,6 +22,8 @@ fn call(time: i64, trace: &str) -> CallRecord {
         code: None,
         retried: false,
         refused: false,
+        route: None,
+        side: None,
         trace: trace.into(),
     }
 }

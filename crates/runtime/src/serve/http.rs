@@ -145,7 +145,9 @@ async fn tools(State(server): State<Arc<Server>>, Query(query): Query<ToolsQuery
 
 async fn health(State(server): State<Arc<Server>>) -> Json<Value> {
     let offer = server.offer().await;
-    Json(json!({ "status": "ok", "env": offer.catalog.env, "skills": offer.skills.len() }))
+    Json(
+        json!({ "status": "ok", "env": offer.catalog.env, "skills": offer.skills.len(), "routes": server.runtime.routes() }),
+    )
 }
 
 /// For a request that never became a call.

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
-use skillpkg_format::call::{Envelope, Meta, Status, code};
+use skillpkg_format::call::{Envelope, Meta, code};
 use skillpkg_format::{Name, Observer, Result, error, text};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -22,7 +22,8 @@ use tokio_util::sync::CancellationToken;
 pub use self::guard::{Guard, TOKEN_VARIABLE};
 use self::offer::Offer;
 use crate::failure::shortened;
-use crate::{Failure, Request, Runtime, tools};
+use crate::worker::Success;
+use crate::{Failure, Request, Runtime, engine, tools};
 
 /// The most bytes in a request's body, or in a line of standard input.
 const LARGEST_MESSAGE: usize = 16 << 20;
@@ -54,6 +55,7 @@ impl Server {
     /// Fails if `only` names a skill that is not installed, or that no agent can use.
     pub fn new(runtime: Runtime, settings: Settings) -> Result<Arc<Self>> {
         let catalog = runtime.loaded();
+        runtime.announce(&catalog);
         let servable = || catalog.skills().filter(|it| it.is_function() || it.deployed.installed.has_skill_md);
         let find = |typed: &String| {
             let name = tools::skill_name(typed.trim()).parse::<Name>().ok();
@@ -163,12 +165,5 @@ fn own_envelope(tool: &str, outcome: Result<(Value, String), Failure>, trace: Op
         trace_id: trace.map(shortened).unwrap_or_else(trace::random),
         warnings: Vec::new(),
     };
-    match outcome {
-        Ok((data, result_summary)) => Envelope { status: Status::Success, data, error: None, result_summary, meta },
-        Err(failure) => {
-            let error = failure.into_error(None);
-            let result_summary = format!("{} failed: {}", meta.skill, error.message);
-            Envelope { status: Status::Error, data: Value::Null, error: Some(error), result_summary, meta }
-        }
-    }
+    engine::envelope(outcome.map(|(data, summary)| Success { data, summary: Some(summary) }), None, meta)
 }

@@ -21,8 +21,8 @@ pub struct Offer {
 impl Offer {
     pub fn new(catalog: Arc<Catalog>, only: Option<&BTreeSet<Name>>) -> Self {
         let skills = catalog
-            .skills()
-            .filter(|it| it.is_offered() && (it.is_function() || it.deployed.installed.has_skill_md))
+            .offered()
+            .filter(|it| it.is_function() || it.deployed.installed.has_skill_md)
             .filter(|it| only.is_none_or(|only| only.contains(it.name())))
             .cloned()
             .collect();

@@ -10,6 +10,7 @@ mod tests;
 
 use std::str::FromStr;
 
+pub(crate) use loosen::object_root;
 use serde_json::{Value, json};
 use skillpkg_format::{Error, Name, Observer, Result, bail, error, text};
 
@@ -84,6 +85,9 @@ impl Tool {
             loosen::object_root(interface.parameters.as_ref()).map_err(|it| it.context(format!("`{name}`")))?;
         let mut description =
             if manifest.description.is_empty() { name.to_string() } else { manifest.description.clone() };
+        if let Some(notice) = skill.deprecation_notice() {
+            description = format!("{notice}.\n{description}");
+        }
         for first in &manifest.depends_on {
             description += &format!("\nCall `{}` first.", tool_name(first));
         }

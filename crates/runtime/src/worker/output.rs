@@ -77,15 +77,8 @@ fn take_harmless(bytes: &mut Vec<u8>) -> String {
     let last_fault = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
     let is_unfinished = str::from_utf8(last_fault).is_err_and(|fault| fault.error_len().is_none());
     let whole = bytes.len() - if is_unfinished { last_fault.len() } else { 0 };
-    let mut text = String::with_capacity(whole);
-    for character in String::from_utf8_lossy(&bytes[..whole]).replace("\r\n", "\n").chars() {
-        let turns_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if turns_direction || (character.is_control() && !matches!(character, '\n' | '\t')) {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
-        }
-    }
+    let text =
+        skillpkg_format::text::inert(&String::from_utf8_lossy(&bytes[..whole]).replace("\r\n", "\n")).into_owned();
     bytes.drain(..whole);
     text
 }
@@ -101,7 +94,7 @@ mod tests {
             let mut pending = bytes[..split].to_vec();
             let first = take_harmless(&mut pending);
             pending.extend(&bytes[split..]);
-            assert_eq!(first + &take_harmless(&mut pending), "合同\\u{9b}2J\\u{1b}[0m\\u{202e}\n\u{fffd}.");
+            assert_eq!(first + &take_harmless(&mut pending), "合同\\u009b2J\\u001b[0m\\u202e\n\u{fffd}.");
         }
     }
 }

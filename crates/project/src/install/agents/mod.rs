@@ -15,7 +15,7 @@ pub(super) use copies::compare;
 use jiff::Timestamp;
 use judge::Judge;
 use rayon::prelude::*;
-use skillpkg_format::installed::{self, Delivered, Delivery, InstalledSkill};
+use skillpkg_format::installed::{self, Delivered, Delivery, Installed, InstalledSkill};
 use skillpkg_format::{Error, Name, Result, disk, error};
 use wishes::{Entry, Folder};
 
@@ -55,9 +55,10 @@ impl Session<'_> {
         let fresh: BTreeMap<_, _> =
             journal.swaps.iter().filter(|it| it.new.is_some()).map(|it| (&it.name, stage.skill(&it.name))).collect();
         let files_of = |name: &Name| fresh.get(name).cloned().unwrap_or_else(|| layout.skill(env, name));
-        let mut folders = self.agents_folders(&listed, skills, old.as_ref(), &files_of)?;
+        let mut folders =
+            self.agents_folders(&listed, &wishes::shown(skills, &plan.lock.routes), old.as_ref(), &files_of)?;
         for leaving in plan.changes().iter().filter_map(|change| change.from.as_ref()) {
-            folders.iter_mut().filter(|it| it.is_listed).for_each(|folder| _ = folder.entry(&leaving.name));
+            folders.iter_mut().filter(|it| it.is_listed).for_each(|folder| _ = folder.entry(&leaving.name.base()));
         }
 
         let believed = old.as_ref().is_some_and(|old| inspect::is_believed(old.checked, &old.place, layout));
@@ -175,8 +176,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// How the agents' folders differ from `skills`, if they show this environment.
-    pub(super) fn verify_deliveries(&self, skills: &[InstalledSkill]) -> Result<Vec<(Name, Vec<Difference>)>> {
+    /// How the agents' folders differ from what is `installed`, if they show this environment.
+    pub(super) fn verify_deliveries(&self, installed: &Installed) -> Result<Vec<(Name, Vec<Difference>)>> {
         let (layout, record) = (&self.project.layout, Delivered::read(&self.project.layout));
         let shows_this = match &record {
             Some(record) => record.env == self.env.name,
@@ -187,7 +188,12 @@ impl Session<'_> {
         }
         let (listed, mut report) = (places::listed(self.project.settings.agents.as_deref())?, Vec::new());
         let files_of = |name: &Name| layout.skill(&self.env.name, name);
-        for folder in self.agents_folders(&listed, skills, record.as_ref(), &files_of)? {
+        for folder in self.agents_folders(
+            &listed,
+            &wishes::shown(&installed.skills, &installed.routes),
+            record.as_ref(),
+            &files_of,
+        )? {
             let short = self.reach().shorten(&folder.real)?;
             for entry in folder.entries.values() {
                 let path = folder.real.join(entry.name.as_str());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use skillpkg_format::installed::{Delivered, Delivery, InstalledSkill};
-use skillpkg_format::lock::{LockedSkill, Source};
+use skillpkg_format::lock::{self, LockedSkill, Route, Source};
 use skillpkg_format::{Name, Result};
 
 use super::copies;
@@ -12,8 +12,20 @@ use super::places::{self, Place};
 use crate::Session;
 
 /// Which installed skill agents see under each folder name.
-fn shown(skills: &[InstalledSkill]) -> impl Iterator<Item = (&Name, &InstalledSkill)> {
-    skills.iter().filter(|skill| skill.has_skill_md).map(|skill| (&skill.locked.name, skill))
+///
+/// Instructions have no calls to split, so their route swaps the folder: a canary takes its place, and a replacement
+/// is seen under its own name instead.
+pub(super) fn shown<'a>(skills: &'a [InstalledSkill], routes: &[Route]) -> Vec<(Name, &'a InstalledSkill)> {
+    let find = |name: &Name| skills.iter().find(|skill| skill.locked.name == *name);
+    let stand_in = |skill: &'a InstalledSkill| {
+        let moves = |route: &&Route| route.swaps_folder(skill.kind);
+        match lock::route_of(routes, &skill.locked.name).filter(|route| route.applies_to(&skill.locked)).filter(moves) {
+            None => Some(skill),
+            Some(route) => find(&route.to).filter(|_| route.to.is_canary()),
+        }
+    };
+    let own = skills.iter().filter(|skill| !skill.locked.name.is_canary());
+    own.filter_map(stand_in).filter(|skill| skill.has_skill_md).map(|skill| (skill.locked.name.base(), skill)).collect()
 }
 
 /// One agents' folder, with its entries by their exact spelling.
@@ -55,7 +67,7 @@ impl Session<'_> {
     pub(super) fn agents_folders<'a>(
         &self,
         listed: &[Place],
-        skills: &'a [InstalledSkill],
+        shown: &[(Name, &'a InstalledSkill)],
         record: Option<&'a Delivered>,
         files_of: &dyn Fn(&Name) -> PathBuf,
     ) -> Result<Vec<Folder<'a>>> {
@@ -63,12 +75,12 @@ impl Session<'_> {
         for &place in listed {
             let real = match reach.locate(&place.folder(self.user.as_ref())) {
                 Ok(real) if folders.iter().all(|other| other.real != real) => real,
-                Err(error) if shown(skills).next().is_some() => return Err(error),
+                Err(error) if !shown.is_empty() => return Err(error),
                 _ => continue,
             };
             let shared = folders.first().filter(|_| listed[0] == Place::Shared).map(|it| it.real.as_path());
             let mut folder = Folder { real, is_listed: true, entries: BTreeMap::new() };
-            for (name, skill) in shown(skills) {
+            for &(ref name, skill) in shown {
                 let shared = shared.map(|shared| shared.join(name.as_str()));
                 let path = folder.real.join(name.as_str());
                 if let Some(delivery) = self.delivery(skill, &path, shared, place == Place::Claude, files_of)? {

@@ -1,0 +1,120 @@
+//! Steering a route by hand, and how each route is doing.
+
+use serde::Serialize;
+use skillpkg_format::call::Side;
+use skillpkg_format::interface;
+use skillpkg_format::lock::{self, Lock, Route};
+use skillpkg_format::{Name, Observer, Result, error};
+use skillpkg_project::{Cutover, Environment, Outcome, Plan, Project, Session, Steering};
+use skillpkg_quality::health::{self, Counts, Filter};
+use skillpkg_runtime::routing::{HaltFile, RouteStatus};
+use skillpkg_runtime::{Host, Options, Runtime};
+
+use crate::{ChangeOptions, InstalledEnvironment, apply, deploy};
+
+pub fn cutover(session: &mut Session, mut cutover: Cutover, mut options: ChangeOptions) -> Result<Outcome> {
+    let (from, lock) = (cutover.from.clone(), session.existing_lock()?);
+    let halts = HaltFile(session.project.layout.halts(&session.env.name));
+    let status = routes(&session.project, &session.env, &lock, &options.host)?.into_iter().find(|it| it.from == from);
+    let held = status.as_ref().and_then(|status| Some((status.held.clone()?, status.halted)));
+    match (&mut cutover.steering, held) {
+        (Steering::Resume { is_halted }, Some((_, halted))) => *is_halted = halted,
+        (Steering::Finish, Some((why, _))) if !options.install.force => {
+            return Err(error!(Denied, "finishing would lose calls: {why}")
+                .hint("fix that first, or finish anyway with `--force`"));
+        }
+        _ => {}
+    }
+    let plan = session.plan_cutover(&cutover)?;
+    let (old, new) = (lock::route_of(&lock.routes, &from), lock::route_of(&plan.lock.routes, &from));
+    if let Some(route) =
+        new.filter(|new| new.target().is_some() && old.is_none_or(|old| (&old.to, &old.map) != (&new.to, &new.map)))
+    {
+        check_fit(session, route, &lock, &plan, options.install.force)?;
+    }
+
+    let (lifts_halt, dry_run) = (!matches!(cutover.steering, Steering::Set { .. }), options.dry_run);
+    options.is_retreat = matches!(cutover.steering, Steering::Abort);
+    let outcome = apply(session, plan, options)?;
+    if lifts_halt && !dry_run {
+        halts.clear(&from)?;
+    }
+    Ok(outcome)
+}
+
+/// The callers of `route.from` keep their arguments, so its target must take them.
+fn check_fit(session: &mut Session, route: &Route, old: &Lock, plan: &Plan, force: bool) -> Result<()> {
+    let (Some(from), Some(to)) = (old.skill(&route.from), plan.lock.skill(&route.to)) else { return Ok(()) };
+    let mut describe = |lock: &Lock, skill| {
+        let scratch = tempfile::tempdir()?;
+        let folders = session.export(lock, &[skill], scratch.path())?;
+        deploy::describe_locked(&session.project, skill, folders[&skill.name].clone())
+    };
+    let (before, after) = (describe(old, from)?, describe(&plan.lock, to)?);
+    let faults = interface::misfits((&before.0, &before.1), (&after.0, &after.1), &route.map)?;
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let report = error!(Invalid, "`{}` does not fit the callers of `{}`", route.to, route.from).with_details(faults);
+    if force && from.kind == to.kind {
+        session.observer.warn(report);
+        return Ok(());
+    }
+    Err(report.hint(
+        "rename arguments with `--map OLD=NEW`; with `--force`, a call that it would refuse stays on the old side",
+    ))
+}
+
+/// The routes of `lock`, each as it stands on this machine if it is installed.
+pub fn routes(project: &Project, env: &Environment, lock: &Lock, host: &Host) -> Result<Vec<RouteStatus>> {
+    let is_installed = !lock.routes.is_empty() && project.layout.state(&env.name).exists();
+    let source =
+        is_installed.then(|| InstalledEnvironment::new(project, env, project.root().to_owned())).transpose()?;
+    let running =
+        source.map(|source| Runtime::new(source, Options::new(host.clone()))).transpose()?.map(|it| it.routes());
+    let status = |route: &Route| {
+        let installed =
+            running.iter().flatten().find(|it| (&it.from, &it.to, it.state) == (&route.from, &route.to, route.state));
+        installed.cloned().unwrap_or_else(|| RouteStatus::of(route, lock::now()))
+    };
+    Ok(lock.routes.iter().map(status).collect())
+}
+
+/// Warns of each route that moves no call although the lock says that it should.
+pub fn warn_of_held(routes: &[RouteStatus], env: &Environment, observer: &dyn Observer) {
+    for (status, why) in routes.iter().filter_map(|status| Some((status, status.held.as_ref()?))) {
+        let warning = error!(Invalid, "{why}");
+        let resume = format!("once that is fixed, run `skillpkg cutover {} --resume{}`", status.from, env.option());
+        observer.warn(if status.halted { warning.hint(resume) } else { warning });
+    }
+}
+
+#[derive(Serialize)]
+pub struct SideHealth {
+    pub calls: u64,
+    pub success_rate: Option<f64>,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+}
+
+/// How the old and the new side of a route did with the calls that came by it.
+pub fn sides(project: &Project, env: &Name, route: &RouteStatus, observer: &dyn Observer) -> Result<[SideHealth; 2]> {
+    let files = health::files(&project.layout.call_log(env));
+    let side = |side| {
+        let filter = Filter { route: Some((route.from.clone(), side)), ..Filter::default() };
+        let health = health::read(&files, &filter, observer)?;
+        // Earlier routes from the same name led elsewhere.
+        let is_target = |it: &&health::ReleaseHealth| {
+            it.name == route.to.base() && route.to.canary_version().is_none_or(|v| v == it.version)
+        };
+        let counts: Counts =
+            health.releases().filter(|it| side == Side::Old || is_target(it)).map(|it| &it.total).sum();
+        Ok::<_, skillpkg_format::Error>(SideHealth {
+            calls: counts.calls,
+            success_rate: counts.success_rate(),
+            p50_ms: counts.p50_ms(),
+            p95_ms: counts.p95_ms(),
+        })
+    };
+    Ok([side(Side::Old)?, side(Side::New)?])
+}

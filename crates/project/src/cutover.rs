@@ -1,0 +1,195 @@
+//! Planning a route by hand.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState};
+use skillpkg_format::{Kind, Name, Range, Requirement, Result, error};
+use skillpkg_registry::client::Scope as Reach;
+
+use crate::edit::Editor;
+use crate::plan::Asked;
+use crate::registries::default_name;
+use crate::settings::Want;
+use crate::solve::{Preferences, Root};
+use crate::{Plan, Session};
+
+#[derive(Clone, Debug)]
+pub enum Steering {
+    /// Holds a share, or ramps from one. Without `percent`, a ramp starts from the share that there is.
+    Set {
+        percent: Option<f64>,
+        ramp_seconds: Option<u64>,
+        start: Option<Timestamp>,
+    },
+    /// Starts a paused or halted ramp again, from its first share.
+    Resume {
+        is_halted: bool,
+    },
+    Finish,
+    Abort,
+}
+
+pub struct Cutover {
+    pub from: Name,
+    /// Absent: where its route leads already, else its flag's replacement.
+    pub to: Option<Requirement>,
+    pub map: BTreeMap<String, String>,
+    pub steering: Steering,
+}
+
+impl Session<'_> {
+    pub fn plan_cutover(&mut self, cutover: &Cutover) -> Result<Plan> {
+        let (lock, from, now) = (self.existing_lock()?, &cutover.from, lock::now());
+        self.registries.hold_to(&lock);
+        let mut route = self.route_to_steer(cutover, &lock)?;
+        let named = if route.state == RouteState::Finished { BTreeSet::from([from.clone()]) } else { BTreeSet::new() };
+        let mut asked = self.asked(Some(&lock), &named, &BTreeSet::new())?;
+        route.map.extend(cutover.map.clone());
+        let splits_calls = lock.skill(from).is_none_or(|skill| skill.kind == Kind::Function);
+        route = match cutover.steering {
+            Steering::Set { percent, ramp_seconds, start } if splits_calls => {
+                let percent = percent.unwrap_or(route.share_to_keep(now));
+                let start = ramp_seconds.map(|_| start.unwrap_or(now));
+                Route { state: RouteState::Active, percent, ramp_seconds, start, flagged: false, ..route }
+            }
+            Steering::Set { percent, .. } => {
+                let percent = if percent == Some(0.0) { 0.0 } else { 100.0 };
+                self.observer.note(&format!("`{from}` has no calls to split, so its share is {percent}%"));
+                Route { state: RouteState::Active, percent, ramp_seconds: None, start: None, flagged: false, ..route }
+            }
+            Steering::Resume { .. } if route.state == RouteState::Finished => route,
+            Steering::Resume { is_halted } => {
+                let restarts = is_halted || route.is_paused() || route.state == RouteState::Aborted;
+                let start = route.ramp_seconds.and(if restarts { Some(now) } else { route.start });
+                Route { state: RouteState::Active, start, ..route }
+            }
+            Steering::Finish if route.to.is_canary() => return self.plan_canary_finish(&route, asked, lock),
+            Steering::Finish => {
+                Route { state: RouteState::Finished, percent: 100.0, ramp_seconds: None, start: None, ..route }
+            }
+            Steering::Abort => Route { state: RouteState::Aborted, start: None, ..route },
+        };
+        if route.state == RouteState::Finished
+            && lock.skill(from).is_some_and(|skill| !skill.local)
+            && self.env.from.is_some()
+        {
+            asked.routes.aliases.insert(from.clone());
+        }
+        asked.routes.set(route);
+        self.settle(Some(lock), &asked, Preferences::default())
+    }
+
+    /// The route that `cutover` is about, as it stands or as it would start.
+    fn route_to_steer(&mut self, cutover: &Cutover, lock: &Lock) -> Result<Route> {
+        let (from, env) = (&cutover.from, self.env.name.clone());
+        let current = lock::route_of(&lock.routes, from);
+        let can_start = matches!(cutover.steering, Steering::Set { .. } | Steering::Finish);
+        let skill = match (current, &cutover.to, lock.skill(from)) {
+            (Some(current), None, _) => return Ok(current.clone()),
+            (_, _, Some(skill)) if skill.kind == Kind::Library => {
+                return Err(error!(Invalid, "`{from}` is a library, and routes move calls, never imports")
+                    .hint("the skills that import it must move to its replacement"));
+            }
+            (_, _, Some(skill)) => skill,
+            (_, _, None) => {
+                return Err(error!(NotFound, "`{env}` has no skill named `{from}`")
+                    .suggest(from.as_str(), lock.skills.iter().map(|it| &it.name)));
+            }
+        };
+        let registry = skill.source.registry().and_then(|id| lock.registry(id)).map(|registry| registry.name.clone());
+        let mut flagged = registry.as_ref().map(|registry| self.routes_of_flag(skill, registry)).transpose();
+        let Some(to) = &cutover.to else {
+            // Aborting a flag's route before it is made keeps `update` from making it.
+            let usable = can_start || matches!(cutover.steering, Steering::Abort);
+            return flagged?
+                .and_then(|mut ways| ways.pop())
+                .filter(|_| usable)
+                .map(|route| Route { percent: 0.0, start: None, ..route })
+                .ok_or_else(|| {
+                    error!(NotFound, "`{from}` has no route in `{env}`")
+                        .hint(format!("start one: `skillpkg cutover {from} --to NEW --percent 10`"))
+                });
+        };
+        let registry = registry.unwrap_or_else(default_name);
+        let (to, range) = self.target_of(to, skill, &registry, lock)?;
+        if let Some(current) = current.filter(|current| current.to == to) {
+            return Ok(Route { range, ..current.clone() });
+        }
+        let advised =
+            flagged.iter_mut().flatten().flatten().find(|way| way.to == to).map(|way| std::mem::take(&mut way.map));
+        Ok(Route {
+            from: skill.name.clone(),
+            to,
+            range,
+            registry,
+            state: RouteState::Active,
+            percent: 0.0,
+            ramp_seconds: None,
+            start: None,
+            flagged: false,
+            local: false,
+            map: advised.unwrap_or_default(),
+        })
+    }
+
+    fn target_of(
+        &mut self,
+        to: &Requirement,
+        skill: &LockedSkill,
+        registry: &Name,
+        lock: &Lock,
+    ) -> Result<(Name, Range)> {
+        let (range, is_canary, observer) = (to.range_or_any(), to.name == skill.name, self.observer);
+        if let Some(locked) = lock.skill(&to.name).filter(|locked| !is_canary && locked.fits(&range)) {
+            return Ok((locked.name.clone(), to.range.clone().unwrap_or_else(|| Range::caret(&locked.version))));
+        }
+        let client = self.client(registry)?;
+        client.sync(std::slice::from_ref(&to.name), Reach::Named, observer)?;
+        let log = client.skill(&to.name).ok_or_else(|| client.unknown_skill(&to.name))?;
+        let newest = log.releases().iter().rfind(|it| it.yanked.is_none() && range.matches(&it.release.version));
+        let newest = newest.map(|it| &it.release.version).ok_or_else(|| {
+            error!(NotFound, "no available version matches `{to}`")
+                .hint(format!("`skillpkg info {}` lists them", to.name))
+        })?;
+        match is_canary {
+            true if *newest == skill.version => {
+                Err(error!(Invalid, "`{}` runs {newest} already", skill.name).hint("name another version"))
+            }
+            true => Ok((skill.name.canary(newest), Range::exactly(newest))),
+            false => Ok((log.name().clone(), to.range.clone().unwrap_or_else(|| Range::caret(newest)))),
+        }
+    }
+
+    /// The canary's version becomes the skill's own.
+    fn plan_canary_finish(&mut self, route: &Route, mut asked: Asked, lock: Lock) -> Result<Plan> {
+        let (name, version) = (&route.from, route.to.canary_version().expect("this is a canary"));
+        let (original, mut editor) = (self.project.text.clone(), Editor::new(&self.project)?);
+        let own = self.env.settings.skills.get(name).map(|want| (Some(&self.env.name), want));
+        let shared =
+            self.project.settings.skills.get(name).filter(|_| self.env.from.is_none()).map(|want| (None, want));
+        if let Some((table, Want::Registry { range, registry })) = own.or(shared)
+            && !range.matches(&version)
+        {
+            editor.set_skill(
+                table,
+                name,
+                &Want::Registry { range: Range::caret(&version), registry: registry.clone() },
+            );
+        }
+        let roots = if asked.local.contains_key(name) { &mut asked.local } else { &mut asked.shared };
+        if let Some(root) = roots.get_mut(name) {
+            *root = Root::Registry { registry: route.registry.clone(), range: route.range.clone() };
+        }
+        asked.routes.remove(name);
+        let preferences =
+            Preferences { versions: [(name.clone(), version.clone())].into(), updating: [name.clone()].into() };
+        let plan = self.settle(Some(lock), &asked, preferences)?;
+        if plan.lock.skill(name).is_none_or(|skill| skill.version != version) {
+            return Err(
+                error!(Invalid, "the skills that depend on `{name}` do not allow {version}").hint("update them first")
+            );
+        }
+        self.with_settings(plan, original, &editor)
+    }
+}
