@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 use skillpkg_format::log::{Published, RegistryLog, SkillLog};
 use skillpkg_format::{Requirement, Result, error};
 
+use super::deprecate::show_dependents;
 use crate::context::{Context, RegistryOption};
 use crate::table::{Cell, Table};
 use crate::ui::{BOLD, DIM, RED, Text, YELLOW};
@@ -13,6 +14,10 @@ pub struct Args {
     /// The skill; a range narrows the versions shown
     #[arg(value_name = "NAME[@RANGE]")]
     skill: Requirement,
+
+    /// Also list the skills that depend on it, which reads the registry's whole index
+    #[arg(long, conflicts_with = "offline")]
+    dependents: bool,
 
     /// Use the cache alone
     #[arg(long)]
@@ -27,6 +32,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut client = context.client(&args.registry, args.offline)?;
     // With no tarballs this is a sync that falls back on the cache.
     client.download(std::slice::from_ref(name), &[], &|_, _| Ok(()), ui)?;
+    let wanted = args.dependents && client.skill(name).is_some();
+    let mut dependents = wanted.then(|| skillpkg_ops::dependents(&mut client, name, ui)).transpose()?;
     let (log, registry) = client.skill(name).zip(client.registry()).ok_or_else(|| client.unknown_skill(name))?;
 
     let in_range = |it: &&Published| args.skill.range.as_ref().is_none_or(|range| range.matches(&it.release.version));
@@ -37,7 +44,18 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             .hint(format!("`skillpkg info {name}` lists them"))
     })?;
     let info = Info { log: &log, registry, shown, versions };
-    ui.result(&info.json(), || ui.out(info.text()));
+    let mut result = info.json();
+    if let Some(dependents) = &mut dependents {
+        dependents.retain(|user| info.versions.iter().any(|it| user.range.matches(&it.release.version)));
+        result["dependents"] = json!(dependents);
+    }
+    ui.result(&result, || {
+        ui.out(info.text());
+        if let Some(dependents) = &dependents {
+            ui.out(Text::new());
+            show_dependents(&args.skill, dependents, ui);
+        }
+    });
     Ok(())
 }
 
@@ -108,6 +126,10 @@ impl Info<'_> {
             versions.row([(&published.release.version).into(), day.into(), signer.into(), self.state(published)]);
         }
         let title = Text::new().styled(BOLD, format_args!("{} {}", self.log.name(), release.version));
+        let title = match self.log.deprecation(&release.version) {
+            Some(flag) => title.styled(YELLOW, format_args!(" {}", flag.notice())),
+            None => title,
+        };
         title
             .plain(format_args!("\n{}\n\n", release.description.trim()))
             .then(facts.into())
