@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 from catalog import SKILLS
@@ -23,3 +25,11 @@ def test_the_two_skills_agree(order_id):
         assert shipment["events"] == sorted(shipment["events"], key=lambda event: event["time"])
     else:
         assert shipments.error(order_id=order_id) == "SHIPMENT_NOT_FOUND"
+
+
+@pytest.mark.parametrize("order_id", orders.module.ORDERS)
+def test_the_replacement_answers_all_that_the_old_skill_does(order_id):
+    old, new = orders.call(order_id=order_id), SKILLS["order_lookup"].call(id=order_id)
+    assert sum(Decimal(item.pop("line_total")) for item in new["items"]) == Decimal(old["total"])
+    assert all(new[key] == old[key] for key in old.keys() - {"result_summary"})
+    assert new["has_shipment"] == (order_id in shipments.module.SHIPMENTS)

@@ -1,10 +1,10 @@
-//! Which locked skills have something newer.
+//! Which locked skills have something newer, or have been withdrawn.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use skillpkg_format::lock::{Lock, LockedSkill};
-use skillpkg_format::log::Deprecation;
+use skillpkg_format::log::{Deprecation, Yank};
 use skillpkg_format::{Name, Range, Result};
 use skillpkg_registry::client::Scope;
 
@@ -22,7 +22,29 @@ pub struct Outdated {
     pub deprecated: Option<Deprecation>,
 }
 
+/// What its registry says against a locked release, if anything.
+pub struct Notice<'a> {
+    pub skill: &'a LockedSkill,
+    pub yanked: Option<Yank>,
+    pub deprecated: Option<Deprecation>,
+}
+
 impl Session<'_> {
+    /// Asks about each skill of `lock` that comes from a registry. One that cannot be reached is an error.
+    pub fn notices<'a>(&mut self, lock: &'a Lock) -> Result<Vec<Notice<'a>>> {
+        self.sync_lock(lock)?;
+        let mut notices = Vec::new();
+        for skill in &lock.skills {
+            let confirmed = self.registries.confirm(lock, skill)?;
+            notices.extend(confirmed.map(|it| Notice {
+                skill,
+                yanked: it.published.yanked,
+                deprecated: it.deprecated,
+            }));
+        }
+        Ok(notices)
+    }
+
     /// Asks each registry of `lock` for the logs of its skills.
     pub(crate) fn sync_lock(&mut self, lock: &Lock) -> Result<()> {
         self.registries.hold_to(lock);

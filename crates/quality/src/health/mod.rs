@@ -4,6 +4,8 @@
 //! those, and there are at most [`ROTATED_FILES`].
 
 mod counts;
+pub mod judge;
+mod periods;
 mod scan;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
+pub use periods::{History, Periods, read_periods};
 use scan::{Gather, Line, scan};
 use serde::{Deserialize, Serialize};
 use skillpkg_format::call::{CallRecord, RECORD_FORMAT, Side};
@@ -217,10 +220,7 @@ impl Tally {
             }
         };
         let day = self.releases[place].days.entry(Offset::UTC.to_datetime(time).date()).or_default();
-        match line.code.as_deref() {
-            Some(code) if line.refused => day.record_refusal(time, code),
-            code => day.record(time, line.latency_us, code, line.retried),
-        }
+        line.add_to(day, time);
         Some(())
     }
 }

@@ -10,7 +10,7 @@ use skillpkg_format::call::RECORD_FORMAT;
 use skillpkg_format::text::count;
 use skillpkg_format::{Observer, Result, error};
 
-use super::LostCalls;
+use super::{Counts, LostCalls};
 
 const BLOCK: u64 = 512 << 10;
 /// No record is nearly as long.
@@ -41,6 +41,13 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
+    pub fn add_to(&self, counts: &mut Counts, time: jiff::Timestamp) {
+        match self.code.as_deref() {
+            Some(code) if self.refused => counts.record_refusal(time, code),
+            code => counts.record(time, self.latency_us, code, self.retried),
+        }
+    }
+
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         serde_json::from_str(str::from_utf8(bytes).ok()?).ok().filter(|line: &Self| line.format == RECORD_FORMAT)
     }
