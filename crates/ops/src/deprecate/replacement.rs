@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::OnceLock;
 
+use skillpkg_format::interface::{self, Verdict};
 use skillpkg_format::log::{Deprecation, Published, Release, SkillLog};
 use skillpkg_format::skill::{Interface, Manifest};
-use skillpkg_format::{Kind, Name, Observer, Requirement, Result, Version, error, interface, tarball};
+use skillpkg_format::{Error, Kind, Name, Observer, Requirement, Result, Version, error, tarball};
 use skillpkg_registry::client::{Client, Scope, Wanted};
 
 use super::covers;
@@ -22,11 +23,20 @@ pub(super) fn check(client: &mut Client, log: &SkillLog, flag: &Deprecation, obs
     let releases: Vec<_> = lines.iter().map(|&it| (log.name(), it)).chain([(&replacement.name, &target)]).collect();
     let described = describe(client, &releases, observer)?;
     let (new, olds) = described.split_last().expect("the replacement is described");
+    let declared: Vec<_> = olds.iter().map(|old| interface::parameter_names(&old.1)).collect();
     let mut faults = Vec::new();
-    for (release, old) in lines.iter().zip(olds) {
-        let misfits = interface::misfits((&old.0, &old.1), (&new.0, &new.1), &route.map)?;
+    for ((release, old), own) in lines.iter().zip(olds).zip(&declared) {
+        // One map serves all lines, so it may name a parameter that only another line has.
+        let mut map = route.map.clone();
+        map.retain(|name, _| own.contains(name.as_str()) || !declared.iter().any(|it| it.contains(name.as_str())));
+        let (old, new) = ((&old.0, &old.1), (&new.0, &new.1));
         let skill = format!("`{}@{}`", log.name(), release.version);
-        faults.extend(misfits.into_iter().map(|it| if olds.len() > 1 { it.context(&skill) } else { it }));
+        let placed = |fault: Error| if olds.len() > 1 { fault.context(&skill) } else { fault };
+        faults.extend(interface::misfits(old, new, &map).map_err(placed)?.into_iter().map(placed));
+        for change in interface::compare(old, new, &map).iter().filter(|it| it.verdict == Verdict::Warning) {
+            let warning = error!(Invalid, "from {skill} to `{replacement}`, {}", change.what);
+            observer.warn(warning.hint("this cannot be judged, so check that no caller relies on it"));
+        }
     }
     if faults.is_empty() {
         return Ok(());
