@@ -46,17 +46,18 @@ impl Session<'_> {
         let named = if route.state == RouteState::Finished { BTreeSet::from([from.clone()]) } else { BTreeSet::new() };
         let mut asked = self.asked(Some(&lock), &named, &BTreeSet::new())?;
         route.map.extend(cutover.map.clone());
+        route.flagged &= cutover.map.is_empty();
         let splits_calls = lock.skill(from).is_none_or(|skill| skill.kind == Kind::Function);
         route = match cutover.steering {
             Steering::Set { percent, ramp_seconds, start } if splits_calls => {
                 let percent = percent.unwrap_or(route.share_to_keep(now));
                 let start = ramp_seconds.map(|_| start.unwrap_or(now));
-                Route { state: RouteState::Active, percent, ramp_seconds, start, flagged: false, ..route }
+                Route { state: RouteState::Active, percent, ramp_seconds, start, ..route }
             }
             Steering::Set { percent, .. } => {
                 let percent = if percent == Some(0.0) { 0.0 } else { 100.0 };
                 self.observer.note(&format!("`{from}` has no calls to split, so its share is {percent}%"));
-                Route { state: RouteState::Active, percent, ramp_seconds: None, start: None, flagged: false, ..route }
+                Route { state: RouteState::Active, percent, ramp_seconds: None, start: None, ..route }
             }
             Steering::Resume { .. } if route.state == RouteState::Finished => route,
             Steering::Resume { is_halted } => {
