@@ -4,6 +4,7 @@
 mod agents;
 mod audit;
 mod calls;
+mod check;
 mod confinement;
 mod deprecate;
 mod environments;
@@ -15,6 +16,7 @@ mod install;
 mod publish;
 mod python;
 mod routes;
+mod search;
 mod serve;
 mod server;
 mod skill_folders;
@@ -22,6 +24,7 @@ mod sources;
 mod stats;
 mod support;
 mod trust;
+mod versions;
 mod walkthrough;
 mod workers;
 

@@ -4,6 +4,7 @@ mod audit;
 mod cache;
 mod call;
 mod changing;
+mod check;
 mod completions;
 mod cutover;
 mod deprecate;
@@ -15,6 +16,7 @@ mod install;
 mod key;
 mod list;
 mod lock;
+mod new;
 mod outdated;
 mod pack;
 mod promote;
@@ -24,6 +26,7 @@ mod remove;
 mod review;
 mod rollback;
 mod running;
+mod search;
 mod serve;
 mod stats;
 mod test;
@@ -74,7 +77,10 @@ commands! {
     Serve in serve,
     Tools in tools,
     Grant in grant,
+    Search in search,
     Info in info,
+    New in new,
+    Check in check,
     Test in test,
     Pack in pack,
     Publish in publish,

@@ -10,7 +10,8 @@ use crate::ui::{BOLD, GREEN, Text, Ui};
 /// Sign and publish every skill under some folders, as one commit
 ///
 /// A published version never changes: the same files again do nothing, and other files are refused. A skill that
-/// states no version gets 1.0.0, and then the next patch each time its files change.
+/// states no version gets 1.0.0, and then the smallest bump that its change allows. A change that could break
+/// a caller is refused without a major version.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skillpkg publish skills --dry-run")]
 pub struct Args {
@@ -25,6 +26,10 @@ pub struct Args {
     #[arg(long)]
     keep_going: bool,
 
+    /// Write the smallest allowed version into each manifest whose own is taken or too small
+    #[arg(long)]
+    bump: bool,
+
     #[command(flatten)]
     registry: RegistryOption,
 }
@@ -32,7 +37,8 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (mut client, ui) = (context.client(&args.registry, false)?, context.ui);
     let paths = args.skills.paths(context);
-    let options = PublishOptions { dry_run: args.dry_run, keep_going: args.keep_going, name: args.skills.name };
+    let options =
+        PublishOptions { dry_run: args.dry_run, keep_going: args.keep_going, bump: args.bump, name: args.skills.name };
     let publication = skillpkg_ops::publish(&mut client, &paths, &options, ui)?;
     ui.result(&to_json(&publication, args.dry_run), || {
         show(&publication, args.dry_run, &client.location().to_string(), ui);

@@ -27,12 +27,15 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     if_found(fs_err::read(path))?.map(|bytes| Ok(text::decode(&bytes, path)?.into_owned())).transpose()
 }
 
-/// Replaces `path` in one rename. A link at `path` is replaced, not followed.
+/// Replaces `path` in one rename, keeping its mode. A link at `path` is replaced, not followed.
 pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let write = || -> io::Result<()> {
         let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
         file.write_all(bytes)?;
+        if let Some(old) = fs_err::symlink_metadata(path).ok().filter(std::fs::Metadata::is_file) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         if durability == Durability::Flushed {
             file.as_file().sync_data()?;
         }

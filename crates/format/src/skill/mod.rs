@@ -15,6 +15,7 @@ mod ignores;
 mod interface;
 mod keys;
 mod manifest;
+mod restate;
 mod root;
 mod secrets;
 mod select;

@@ -27,7 +27,7 @@ pub use self::check::{
     MAX_PACKED_BYTES, MAX_PATH_BYTES, MAX_PATH_DEPTH, MAX_UNPACKED_BYTES, check_path,
 };
 pub use self::pack::{Packed, pack};
-pub use self::unpack::{inspect, interface, unpack};
+pub use self::unpack::{describe, inspect, unpack};
 use crate::lock::PythonNeeds;
 use crate::log::Release;
 use crate::skill::Manifest;

@@ -26,16 +26,17 @@ pub fn unpack(tarball: impl Read, dest: &Path) -> Result<Contents> {
     folder::create(dest, |folder| read(tarball, folder))
 }
 
-/// The self-contained schemas of the skill in a tarball.
-pub fn interface(tarball: impl Read) -> Result<Interface> {
+/// As [`inspect`], with the self-contained schemas of the skill.
+pub fn describe(tarball: impl Read) -> Result<(Contents, Interface)> {
     let mut schemas = Schemas::default();
     let contents = read(tarball, &mut schemas)?;
-    contents.manifest.interface_from(|file| match schemas.files.get(&file.packed_path()).cloned() {
+    let interface = contents.manifest.interface_from(|file| match schemas.files.get(&file.packed_path()).cloned() {
         None if schemas.bytes > MAX_KEPT_BYTES => {
             bail!(Invalid, "it is not in the tarball's first {} MiB of JSON", MAX_KEPT_BYTES >> 20)
         }
         bytes => Ok(bytes),
-    })
+    })?;
+    Ok((contents, interface))
 }
 
 fn read(tarball: impl Read, sink: &mut impl Sink) -> Result<Contents> {

@@ -1,14 +1,11 @@
 //! Whether the replacement that a flag names can take over.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::sync::OnceLock;
 
 use skillpkg_format::interface::{self, Verdict};
 use skillpkg_format::log::{Deprecation, Published, Release, SkillLog};
-use skillpkg_format::skill::{Interface, Manifest};
-use skillpkg_format::{Error, Kind, Name, Observer, Requirement, Result, Version, error, tarball};
-use skillpkg_registry::client::{Client, Scope, Wanted};
+use skillpkg_format::{Error, Kind, Observer, Requirement, Result, Version, error};
+use skillpkg_registry::client::{Client, Scope};
 
 use super::covers;
 
@@ -21,7 +18,7 @@ pub(super) fn check(client: &mut Client, log: &SkillLog, flag: &Deprecation, obs
 
     let lines = newest_of_each_line(log, flag);
     let releases: Vec<_> = lines.iter().map(|&it| (log.name(), it)).chain([(&replacement.name, &target)]).collect();
-    let described = describe(client, &releases, observer)?;
+    let described = crate::releases::describe(client, &releases, observer)?;
     let (new, olds) = described.split_last().expect("the replacement is described");
     let declared: Vec<_> = olds.iter().map(|old| interface::parameter_names(&old.1)).collect();
     let mut faults = Vec::new();
@@ -114,23 +111,4 @@ fn newest_of_each_line<'a>(log: &'a SkillLog, flag: &Deprecation) -> Vec<&'a Rel
     // The last of a line wins, and a pre-release speaks for no stable one.
     routed.sort_by_key(|it| it.version.pre.is_empty());
     routed.into_iter().map(|it| (line(&it.version), it)).collect::<BTreeMap<_, _>>().into_values().collect()
-}
-
-fn describe(
-    client: &mut Client,
-    releases: &[(&Name, &Release)],
-    observer: &dyn Observer,
-) -> Result<Vec<(Manifest, Interface)>> {
-    let wanted: Vec<_> = releases.iter().map(|&(name, it)| Wanted { name: name.clone(), digest: it.digest }).collect();
-    let described = vec![OnceLock::new(); releases.len()];
-    let each = |index: usize, reader: &mut dyn Read| {
-        let mut bytes = Vec::new();
-        reader.read_to_end(&mut bytes)?;
-        let (contents, (name, release)) = (tarball::inspect(&bytes[..])?, releases[index]);
-        contents.check_release(name, release)?;
-        described[index].set((contents.manifest, tarball::interface(&bytes[..])?)).ok();
-        Ok(())
-    };
-    client.download(&[], &wanted, &each, observer)?;
-    Ok(described.into_iter().map(|it| it.into_inner().expect("a download delivers every tarball")).collect())
 }

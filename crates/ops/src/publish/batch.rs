@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use skillpkg_format::skill::{Manifest, Skill, discover};
+use skillpkg_format::skill::{Interface, Manifest, Skill, discover};
 use skillpkg_format::tarball::{self, Packed};
-use skillpkg_format::{Name, Observer, Range, Result, Silent, Version};
+use skillpkg_format::{Digest, Name, Observer, Range, Result, Silent, Version};
 use skillpkg_registry::remote::Tarball;
 use tempfile::TempPath;
 
@@ -21,6 +21,9 @@ pub(super) struct Candidate {
     pub folder: PathBuf,
     pub packed: Packed,
     pub tarball: Tarball,
+    /// The hash of its files.
+    pub files: Digest,
+    interface: Interface,
     _file: Option<TempPath>,
 }
 
@@ -34,7 +37,13 @@ impl Candidate {
             let (file, packed) = stage(skill, &tempfile::env::temp_dir())?;
             (packed, Tarball::File(file.to_path_buf()), Some(file))
         };
-        Ok(Self { name: skill.name.clone(), folder: skill.folder.clone(), packed, tarball, _file })
+        let (files, interface) =
+            (packed.contents.hash(), skill.interface().map_err(|error| located(error, &skill.folder))?);
+        Ok(Self { name: skill.name.clone(), folder: skill.folder.clone(), packed, tarball, files, interface, _file })
+    }
+
+    pub fn described(&self) -> (&Manifest, &Interface) {
+        (&self.packed.contents.manifest, &self.interface)
     }
 
     pub fn stated_version(&self) -> Option<&Version> {
@@ -51,6 +60,8 @@ pub(super) struct Batch {
     pub candidates: Vec<Candidate>,
     /// The places in `candidates` of each name.
     places: HashMap<Name, Vec<usize>>,
+    /// As they were found.
+    pub skills: Vec<Skill>,
     /// Folders that could not be read or packed.
     pub failed: Vec<Failed>,
     /// Their names, as far as they can be told.
@@ -80,7 +91,7 @@ impl Batch {
         }
         let places = places(candidates.iter().map(|candidate| &candidate.name));
         let failed_names = failed.iter().filter_map(|failed| likely_name(&failed.path)).collect();
-        Self { candidates, places, failed, failed_names }
+        Self { candidates, places, skills: found.skills, failed, failed_names }
     }
 
     /// Every name whose log the checks read.

@@ -1,18 +1,24 @@
 //! Publishing every skill under some paths as one commit.
 
 mod batch;
+mod history;
 mod plan;
 mod version;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
+use skillpkg_format::disk::{self, Durability};
+use skillpkg_format::interface::Verdict;
 use skillpkg_format::log::SkillAction;
 use skillpkg_format::tarball::FileRecord;
 use skillpkg_format::{Digest, Error, Name, Observer, Result, SecretKey, Version, error};
 use skillpkg_registry::client::{Client, Draft};
 
 use self::batch::Batch;
+use self::history::History;
 use self::plan::{Fate, Signer};
+use self::version::Since;
 
 #[derive(Clone, Debug, Default)]
 pub struct PublishOptions {
@@ -20,6 +26,8 @@ pub struct PublishOptions {
     pub dry_run: bool,
     /// Publish what does not fail, and does not depend on what fails.
     pub keep_going: bool,
+    /// Write the smallest allowed version into each manifest whose own will not do.
+    pub bump: bool,
     /// Another name for the one skill.
     pub name: Option<Name>,
 }
@@ -59,28 +67,62 @@ pub fn publish(
     if batch.candidates.is_empty() {
         return Ok(Publication { failed: batch.failed, ..Publication::default() });
     }
-    let names = batch.names();
-    let mut publication = if options.dry_run {
+    let (names, mut history) = (batch.names(), History::default());
+    let mut judge = |draft: &Draft, client: &mut Client, signer| {
+        let history = history.compare(&batch, draft, client, observer)?;
+        let fates = plan::decide(&batch, draft, &history, signer, options)?;
+        warn_of_unjudged(&batch, &history, observer);
+        Ok::<_, Error>((report(&batch, &fates, options, observer), fates))
+    };
+    let mut publication = if options.dry_run || options.bump {
         // A draft needs a key, and a throwaway one is as good as a reader's.
         let key = client.access().existing_key()?.unwrap_or_else(SecretKey::generate);
         let draft = client.draft(&names, key, observer)?;
         let signer = if draft.may_write() { Signer::Checked } else { Signer::Unknown };
-        if signer == Signer::Unknown {
+        if signer == Signer::Unknown && options.dry_run {
             observer.note("you have no key that may publish here, so who owns each name was not checked");
         }
-        report(&batch, &plan::decide(&batch, &draft, signer, options.keep_going)?, options, observer)
+        judge(&draft, client, signer)?.0
     } else {
-        client.write(&names, observer, |draft, _| {
-            let fates = plan::decide(&batch, draft, Signer::Checked, options.keep_going)?;
-            let publication = report(&batch, &fates, options, observer);
+        client.write(&names, observer, |draft, client| {
+            let (publication, fates) = judge(draft, client, Signer::Checked)?;
             if !publication.published.is_empty() {
                 sign(&batch, fates, draft)?;
             }
             Ok(publication)
         })?
     };
+    if options.bump && !options.dry_run && !publication.published.is_empty() {
+        write_versions(&batch, &publication, observer)?;
+        return publish(client, paths, &PublishOptions { bump: false, ..options.clone() }, observer);
+    }
     publication.failed.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(publication)
+}
+
+/// Puts the versions of `publication` into the manifests that state others: all of them, or none.
+fn write_versions(batch: &Batch, publication: &Publication, observer: &dyn Observer) -> Result<()> {
+    let versions: HashMap<_, _> = publication.published.iter().map(|it| (&it.path, &it.version)).collect();
+    let mut files = Vec::new();
+    for skill in &batch.skills {
+        if let Some((old, &new)) =
+            skill.manifest.version.as_ref().zip(versions.get(&skill.folder)).filter(|(old, new)| old != *new)
+        {
+            observer.note(&format!("`{}` goes from {old} to {new} in `{}`", skill.name, skill.folder.display()));
+            files.extend(skill.with_version(new)?);
+        }
+    }
+    files.iter().try_for_each(|(path, bytes)| disk::replace(&fs_err::canonicalize(path)?, bytes, Durability::Flushed))
+}
+
+fn warn_of_unjudged(batch: &Batch, history: &[Option<Since>], observer: &dyn Observer) {
+    for (candidate, since) in batch.candidates.iter().zip(history).filter_map(|(it, since)| Some((it, since.as_ref()?)))
+    {
+        for change in since.changes.iter().filter(|change| change.verdict == Verdict::Warning) {
+            let warning = error!(Invalid, "`{}` has changed since {}: {}", candidate.name, since.version, change.what);
+            observer.warn(warning.at(&candidate.folder).hint("if that could break a caller, publish a major version"));
+        }
+    }
 }
 
 fn sign(batch: &Batch, fates: Vec<Fate>, draft: &mut Draft) -> Result<()> {

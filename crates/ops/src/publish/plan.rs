@@ -5,8 +5,9 @@ use skillpkg_format::log::{Published, Release, SkillAction};
 use skillpkg_format::{Error, ErrorKind, Name, Range, Result, error};
 use skillpkg_registry::client::Draft;
 
+use super::PublishOptions;
 use super::batch::{Batch, Candidate};
-use super::version::{self, Choice};
+use super::version::{self, Since};
 
 pub(super) enum Fate {
     New(Release),
@@ -22,9 +23,18 @@ pub(super) enum Signer {
 }
 
 /// The fate of each of the batch's candidates. Fails as a whole if the key may not publish at all.
-pub(super) fn decide(batch: &Batch, draft: &Draft, signer: Signer, keep_going: bool) -> Result<Vec<Fate>> {
-    let judge = |candidate| judge(candidate, batch, draft, signer).unwrap_or_else(Fate::Failed);
-    let mut fates: Vec<_> = batch.candidates.par_iter().map(judge).collect();
+pub(super) fn decide(
+    batch: &Batch,
+    draft: &Draft,
+    history: &[Option<Since>],
+    signer: Signer,
+    options: &PublishOptions,
+) -> Result<Vec<Fate>> {
+    let PublishOptions { bump, keep_going, .. } = *options;
+    let judge = |(candidate, since): (_, &Option<Since>)| {
+        judge(candidate, since.as_ref(), batch, draft, signer, bump).unwrap_or_else(Fate::Failed)
+    };
+    let mut fates: Vec<_> = batch.candidates.par_iter().zip(history).map(judge).collect();
     for fate in fates.iter().filter(|_| !draft.may_write()) {
         if let Fate::Failed(error) = fate
             && error.kind == ErrorKind::Denied
@@ -53,23 +63,34 @@ pub(super) fn decide(batch: &Batch, draft: &Draft, signer: Signer, keep_going: b
 }
 
 /// A candidate's fate, leaving its dependencies aside.
-fn judge(candidate: &Candidate, batch: &Batch, draft: &Draft, signer: Signer) -> Result<Fate> {
+fn judge(
+    candidate: &Candidate,
+    since: Option<&Since>,
+    batch: &Batch,
+    draft: &Draft,
+    signer: Signer,
+    bump: bool,
+) -> Result<Fate> {
     let name = &candidate.name;
     if candidate.stated_version().is_none() && batch.places(name).len() > 1 {
         return Err(error!(Invalid, "this `{name}` states no version, and another folder of that name does")
             .hint("give each its own name or version, or list one in `.skillignore`"));
     }
-    let log = draft.log(name);
-    match version::choose(&log, candidate.stated_version(), candidate.packed.contents.hash())? {
-        Choice::Same(published) => Ok(Fate::Unchanged(published.clone())),
-        Choice::New(version) => {
-            let release = candidate.packed.release(name, version);
-            if signer == Signer::Checked {
-                draft.check(name, SkillAction::Release(release.clone()))?;
-            }
-            Ok(Fate::New(release))
-        }
+    let (log, stated) = (draft.log(name), candidate.stated_version());
+    if let Some(published) = version::same(&log, stated, candidate.files) {
+        return Ok(Fate::Unchanged(published.clone()));
     }
+    let version = match stated.map(|stated| (stated, version::objection(&log, stated, since))) {
+        Some((stated, None)) => stated.clone(),
+        // Of several folders of one name, none is plainly the one to move on.
+        Some((_, Some(objection))) if !bump || batch.places(name).len() > 1 => return Err(objection),
+        _ => version::smallest_allowed(&log, stated, since),
+    };
+    let release = candidate.packed.release(name, version);
+    if signer == Signer::Checked {
+        draft.check(name, SkillAction::Release(release.clone()))?;
+    }
+    Ok(Fate::New(release))
 }
 
 /// The versions that the registry and the batch offer.

@@ -1,49 +1,95 @@
-//! Which version a skill's files are published as.
+//! Which version a skill's files are published as, and whether the change of interface allows it.
 
+use skillpkg_format::interface::{Change, Verdict};
 use skillpkg_format::log::{Published, SkillLog};
-use skillpkg_format::{Digest, Result, Version, error};
+use skillpkg_format::{Digest, Error, Range, Version, error};
 
-pub(super) enum Choice<'a> {
-    New(Version),
-    /// This release has the same files.
-    Same(&'a Published),
-}
-
-/// `stated` is the manifest's version, and `files` the hash of the skill's files.
-pub(super) fn choose<'a>(log: &'a SkillLog, stated: Option<&Version>, files: Digest) -> Result<Choice<'a>> {
-    let same = |published: &&Published| published.release.files == files;
-    let Some(version) = stated else {
+/// The release that has these very files and answers to `stated`, the manifest's version.
+pub(super) fn same<'a>(log: &'a SkillLog, stated: Option<&Version>, files: Digest) -> Option<&'a Published> {
+    let has_files = |published: &&Published| published.release.files == files;
+    match stated {
+        Some(version) => log.release(version).filter(has_files),
         // The highest counts even if it is yanked, or a scheduled publish would bring its files back.
-        let current = log.latest().filter(same).or(log.releases().last().filter(same));
-        return Ok(current.map_or_else(|| Choice::New(next_version(log)), Choice::Same));
+        None => log.latest().filter(has_files).or(log.releases().last().filter(has_files)),
+    }
+}
+
+/// The release whose callers new files must not break: the closest lower one that is stable and not yanked. Under a
+/// version that is taken the files will get a later one, so it is the newest of that version's line.
+pub(super) fn baseline<'a>(log: &'a SkillLog, stated: Option<&Version>) -> Option<&'a Published> {
+    let is_below = |version: &Version| match stated {
+        Some(stated) if log.is_taken(stated) => version <= stated || is_compatible(stated, version),
+        Some(stated) => version < stated,
+        None => true,
     };
-    if !log.is_taken(version) {
-        return Ok(Choice::New(version.clone()));
-    }
-    let (name, release) = (log.name(), log.release(version));
-    release.filter(same).map(Choice::Same).ok_or_else(|| {
-        let cause =
-            if release.is_some() { "is already published with other files" } else { "is taken by a void entry" };
-        error!(Invalid, "`{name}@{version}` {cause}").hint(format!(
-            "a published version never changes: set the version of `{name}` to `{}`",
-            free_after(log, version)
-        ))
-    })
+    log.releases()
+        .iter()
+        .rfind(|it| it.yanked.is_none() && it.release.version.pre.is_empty() && is_below(&it.release.version))
 }
 
-/// The version for changed files whose manifest states none.
-fn next_version(log: &SkillLog) -> Version {
-    let first = Version::new(1, 0, 0);
-    match log.latest() {
-        Some(latest) => free_after(log, &latest.release.version),
-        None if log.is_taken(&first) => free_after(log, &first),
-        None => first,
+/// Whether those who ask for `^old` would get `new`.
+pub(super) fn is_compatible(old: &Version, new: &Version) -> bool {
+    Range::caret(old).matches(new)
+}
+
+/// A release before this one, and how the interface has changed since.
+pub(super) struct Since {
+    pub version: Version,
+    pub changes: Vec<Change>,
+}
+
+impl Since {
+    fn has(&self, verdict: Verdict) -> bool {
+        self.changes.iter().any(|change| change.verdict == verdict)
     }
 }
 
-/// The lowest stable version above `version` that is not taken.
-fn free_after(log: &SkillLog, version: &Version) -> Version {
-    let lowest = version.patch.saturating_add(version.pre.is_empty().into());
-    let mut patches = (lowest..=u64::MAX).map(|patch| Version::new(version.major, version.minor, patch));
-    patches.find(|next| !log.is_taken(next)).unwrap_or(Version::new(version.major, version.minor.saturating_add(1), 0))
+/// Why `version` will not do, if it will not.
+pub(super) fn objection(log: &SkillLog, version: &Version, since: Option<&Since>) -> Option<Error> {
+    let (name, next) = (log.name(), smallest_allowed(log, Some(version), since));
+    let hint = format!("set the version of `{name}` to `{next}`, or publish with `--bump`");
+    if log.is_taken(version) {
+        let cause = if log.release(version).is_some() {
+            "is already published with other files"
+        } else {
+            "is taken by a void entry"
+        };
+        return Some(
+            error!(Invalid, "`{name}@{version}` {cause}").hint(format!("a published version never changes: {hint}")),
+        );
+    }
+    let since = since.filter(|since| since.has(Verdict::Breaking) && is_compatible(&since.version, version))?;
+    let breaking = since.changes.iter().filter(|change| change.verdict == Verdict::Breaking);
+    let message = error!(Invalid, "`{name}@{version}` would break callers of {}, so it must be {next}", since.version);
+    Some(message.with_details(breaking.map(|change| error!(Invalid, "{}", change.what))).hint(hint))
+}
+
+/// The lowest free, stable version that the change allows.
+pub(super) fn smallest_allowed(log: &SkillLog, stated: Option<&Version>, since: Option<&Since>) -> Version {
+    let highest = log.releases().last().map(|published| &published.release.version);
+    let lowest = match since {
+        // A line that exists already has callers of its own, so a break starts a new one.
+        Some(since) if since.has(Verdict::Breaking) => {
+            match highest.max(Some(&since.version)).unwrap_or(&since.version) {
+                Version { major, minor, patch, pre, .. }
+                    if !pre.is_empty() && !is_compatible(&since.version, &Version::new(*major, *minor, *patch)) =>
+                {
+                    Version::new(*major, *minor, *patch)
+                }
+                Version { major: 0, minor: 0, patch, .. } => Version::new(0, 0, patch.saturating_add(1)),
+                Version { major: 0, minor, .. } => Version::new(0, minor.saturating_add(1), 0),
+                Version { major, .. } => Version::new(major.saturating_add(1), 0, 0),
+            }
+        }
+        Some(since @ Since { version: Version { major: major @ 1.., minor, .. }, .. })
+            if since.has(Verdict::Addition) =>
+        {
+            Version::new(*major, minor.saturating_add(1), 0)
+        }
+        Some(since) => Version::new(since.version.major, since.version.minor, since.version.patch.saturating_add(1)),
+        None => stated.or(highest).cloned().unwrap_or(Version::new(1, 0, 0)),
+    };
+    let floor = stated.filter(|stated| **stated > lowest).unwrap_or(&lowest);
+    let mut patches = (floor.patch..=u64::MAX).map(|patch| Version::new(floor.major, floor.minor, patch));
+    patches.find(|next| !log.is_taken(next)).unwrap_or(Version::new(floor.major, floor.minor.saturating_add(1), 0))
 }

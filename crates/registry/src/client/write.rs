@@ -93,7 +93,7 @@ impl Client {
         &mut self,
         names: &[Name],
         observer: &dyn Observer,
-        mut build: impl FnMut(&mut Draft, &Self) -> Result<T>,
+        mut build: impl FnMut(&mut Draft, &mut Self) -> Result<T>,
     ) -> Result<T> {
         self.identify()?;
         self.connect(observer)?;

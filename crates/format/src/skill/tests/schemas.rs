@@ -39,7 +39,7 @@ fn references_resolve_alike_in_a_tree_a_tarball_and_an_installed_folder() {
 
     let (mut bytes, installed) = (Vec::new(), scratch.path("../installed"));
     let packed = tarball::pack(&skill, &mut bytes).unwrap();
-    assert_eq!(tarball::interface(&bytes[..]).unwrap(), interface);
+    assert_eq!(tarball::describe(&bytes[..]).unwrap().1, interface);
     tarball::unpack(&bytes[..], &installed).unwrap();
     let manifest = Manifest::read(&installed, &Silent).unwrap().unwrap();
     assert_eq!(manifest.interface(&installed, &installed).unwrap(), interface);
