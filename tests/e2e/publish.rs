@@ -82,7 +82,7 @@ fn other_files_under_a_taken_version_are_refused() {
     insta::assert_snapshot!(world.run(["publish", "pdf"]), @"
     exit 1
     error: pdf: `pdf@1.0.0` is already published with other files
-    hint: a published version never changes: set the version of `pdf` to `1.0.2`
+    hint: a published version never changes: set the version of `pdf` to `1.0.2`, or publish with `--bump`
     ");
 }
 

@@ -10,7 +10,7 @@ fn taking(id: &str, properties: Value) -> Skill {
 }
 
 fn published(world: &World, arguments: &[&str]) -> Value {
-    world.run(["publish", "--json"].iter().chain(arguments)).ok().json()["published"][0]["version"].take()
+    world.run(["publish", "--json"].iter().chain(arguments)).ok().json()["published"][0]["version"].clone()
 }
 
 #[test]

@@ -70,16 +70,9 @@ pub(super) fn smallest_allowed(log: &SkillLog, stated: Option<&Version>, since: 
     let lowest = match since {
         // A line that exists already has callers of its own, so a break starts a new one.
         Some(since) if since.has(Verdict::Breaking) => {
-            match highest.max(Some(&since.version)).unwrap_or(&since.version) {
-                Version { major, minor, patch, pre, .. }
-                    if !pre.is_empty() && !is_compatible(&since.version, &Version::new(*major, *minor, *patch)) =>
-                {
-                    Version::new(*major, *minor, *patch)
-                }
-                Version { major: 0, minor: 0, patch, .. } => Version::new(0, 0, patch.saturating_add(1)),
-                Version { major: 0, minor, .. } => Version::new(0, minor.saturating_add(1), 0),
-                Version { major, .. } => Version::new(major.saturating_add(1), 0, 0),
-            }
+            let is_new = |line: &Version| !log.releases().iter().any(|it| is_compatible(line, &it.release.version));
+            let lines = std::iter::successors(Some(next_line(&since.version)), |line| Some(next_line(line)));
+            lines.take(log.releases().len() + 1).find(is_new).unwrap_or_else(|| next_line(&since.version))
         }
         Some(since @ Since { version: Version { major: major @ 1.., minor, .. }, .. })
             if since.has(Verdict::Addition) =>
@@ -92,4 +85,13 @@ pub(super) fn smallest_allowed(log: &SkillLog, stated: Option<&Version>, since: 
     let floor = stated.filter(|stated| **stated > lowest).unwrap_or(&lowest);
     let mut patches = (floor.patch..=u64::MAX).map(|patch| Version::new(floor.major, floor.minor, patch));
     patches.find(|next| !log.is_taken(next)).unwrap_or(Version::new(floor.major, floor.minor.saturating_add(1), 0))
+}
+
+/// The lowest version that `^version` leaves out.
+fn next_line(version: &Version) -> Version {
+    match version {
+        Version { major: 0, minor: 0, patch, .. } => Version::new(0, 0, patch.saturating_add(1)),
+        Version { major: 0, minor, .. } => Version::new(0, minor.saturating_add(1), 0),
+        Version { major, .. } => Version::new(major.saturating_add(1), 0, 0),
+    }
 }
