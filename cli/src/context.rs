@@ -7,6 +7,7 @@ use etcetera::BaseStrategy;
 use skillpkg_format::installed::UserFolders;
 use skillpkg_format::{Name, Result, error};
 use skillpkg_project::{Environment, Project, RegistryChoice, Session};
+use skillpkg_quality::semantic;
 use skillpkg_registry::Home;
 use skillpkg_registry::client::{Access, Client, Identity, KeySource};
 use skillpkg_runtime::Host;
@@ -78,6 +79,16 @@ impl<'a> Context<'a> {
         };
         let name = variable("USER").and_then(|user| user.parse().ok()).map_or_else(|| "admin".parse(), Ok)?;
         Ok(Access { home: self.home()?, offline, identity: Identity { name, key } })
+    }
+
+    /// Where the embedding model comes from. A command with `--offline` sets that field itself.
+    pub fn semantic_settings(&self) -> Result<semantic::Settings> {
+        Ok(semantic::Settings {
+            cache: self.home()?.cache.join("semantic"),
+            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| semantic::DEFAULT_ENDPOINT.into()),
+            offline: false,
+            folder: variable("SKILLPKG_MODEL").map(|folder| std::path::absolute(folder.trim())).transpose()?,
+        })
     }
 
     /// `--project`, else the nearest folder upwards with a `skillpkg.toml`, else the working folder.

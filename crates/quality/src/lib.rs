@@ -3,3 +3,4 @@
 pub mod health;
 pub mod lint;
 pub mod search;
+pub mod semantic;
