@@ -21,6 +21,7 @@ pub struct Model {
     tokenizer: Tokenizer,
     bert: Bert,
     width: usize,
+    is_english: bool,
     /// Named after the model's content, so that two models never share vectors.
     vectors: PathBuf,
 }
@@ -40,14 +41,21 @@ impl Model {
         let truncation = TruncationParams { max_length, ..TruncationParams::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|it| unusable(words, it))?;
         let vectors = settings.cache.join("vectors").join(identity.hex());
-        Ok(Self { tokenizer, bert, width: config.hidden_size, vectors })
+        Ok(Self { tokenizer, bert, width: config.hidden_size, is_english: settings.folder.is_none(), vectors })
     }
 
     /// A vector of length one for each text. Only texts that are not in the cache go through the model.
+    ///
+    /// To the English model all texts in another script look alike, so these get zeros, and are close to nothing.
     pub fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        vectors::cached(&self.vectors, self.width, texts, |missing| {
+        let is_read = |text: &String| !self.is_english || is_mostly_latin(text);
+        let read: Vec<_> = texts.iter().filter(|text| is_read(text)).cloned().collect();
+        let vectors = vectors::cached(&self.vectors, self.width, &read, |missing| {
             self.compute(missing).map_err(|fault| error!(Invalid, "the model cannot embed a text: {fault}"))
-        })
+        });
+        let mut vectors = vectors?.into_iter();
+        let vector = |text| is_read(text).then(|| vectors.next()).flatten().unwrap_or_else(|| vec![0.0; self.width]);
+        Ok(texts.iter().map(vector).collect())
     }
 
     fn compute(&self, texts: &[&str]) -> tokenizers::Result<Vec<Vec<f32>>> {
@@ -72,4 +80,12 @@ impl Model {
 
 fn unusable(file: &File, fault: impl Display) -> Error {
     error!(Invalid, "cannot load the model: {fault}").at(&file.path).hint(files::FOLDER_HINT)
+}
+
+/// The model makes a token of about each Latin word, and of each letter of another script.
+fn is_mostly_latin(text: &str) -> bool {
+    let is_latin = |letter: char| letter < '\u{370}' || ('\u{1e00}'..'\u{1f00}').contains(&letter);
+    let others = text.chars().filter(|&letter| letter.is_alphabetic() && !is_latin(letter)).count();
+    let words = text.split(|letter: char| !letter.is_alphabetic() || !is_latin(letter));
+    others <= words.filter(|word| !word.is_empty()).count()
 }
