@@ -1,5 +1,7 @@
 //! `skillpkg-server`: serves one registry over HTTP.
 
+mod directory;
+mod find;
 mod read;
 mod response;
 mod routes;

@@ -20,7 +20,7 @@ use crate::routes::Server;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 
-type Answer = Result<Response, Refusal>;
+pub type Answer = Result<Response, Refusal>;
 
 async fn read<T: IntoResponse>(server: Server, work: impl FnOnce(Snapshot) -> Result<T> + Send + 'static) -> Answer {
     // A registry that has vanished is the server's fault, and must not read as a missing skill.
@@ -65,13 +65,17 @@ pub async fn package(State(server): State<Server>, Path((shard, file)): Path<(St
     .await
 }
 
-/// Both batch calls: logs past the client's heads, then the tarballs that it names, all from one commit.
-pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
+pub async fn whole_query(body: Body) -> Result<Bytes> {
     let request = tokio::time::timeout(QUERY_TIMEOUT, to_bytes(body, MAX_QUERY_BYTES as usize)).await;
-    let request = request.ok().and_then(Result::ok).ok_or_else(|| {
+    request.ok().and_then(Result::ok).ok_or_else(|| {
         let (seconds, mebibytes) = (QUERY_TIMEOUT.as_secs(), MAX_QUERY_BYTES >> 20);
         error!(Invalid, "a query must arrive whole within {seconds} s, and hold at most {mebibytes} MiB")
-    })?;
+    })
+}
+
+/// Both batch calls: logs past the client's heads, then the tarballs that it names, all from one commit.
+pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
+    let request = whole_query(body).await?;
     read(server, move |snapshot| {
         let (query, mut digests) = wire::decode_query(&request[..]).map_err(bad_request)?;
         let mut seen = HashSet::new();

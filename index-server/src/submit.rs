@@ -37,6 +37,7 @@ pub async fn submit(State(server): State<Server>, body: Body) -> Result<StatusCo
         })
     })
     .await?;
+    server.directory.catch_up_soon();
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,6 +1,7 @@
 //! Where logs and tarballs live, and the client that verifies what comes from there.
 
 pub mod client;
+pub mod directory;
 pub mod git;
 mod home;
 pub mod http;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::log::Head;
 use skillpkg_format::{Digest, Name, Result};
+
+use crate::directory::Finder;
 
 /// Asks for `registry.log` and some skills' logs, past the heads that the asker has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,6 +68,9 @@ pub trait Remote: Send + Sync {
 
     /// Every skill's name, or `None` if this kind of registry cannot list them.
     fn names(&self) -> Result<Option<Vec<Name>>>;
+
+    /// What answers questions about all skills at once. It may keep files in the folder `cache`.
+    fn finder(&self, cache: &Path) -> Box<dyn Finder>;
 
     /// Checks and durably stores `submission`. Fails with `ErrorKind::Raced` if a line no longer follows its log.
     fn submit(&self, submission: &Submission) -> Result<()>;

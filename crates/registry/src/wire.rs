@@ -35,6 +35,12 @@ pub const MEDIA_TYPE: &str = "application/vnd.skillpkg.frames";
 pub const FETCH_PATH: &str = "api/v1/fetch";
 pub const SUBMIT_PATH: &str = "api/v1/submit";
 pub const NAMES_PATH: &str = "api/v1/names";
+pub const SEARCH_PATH: &str = "api/v1/search";
+pub const SIMILAR_PATH: &str = "api/v1/similar";
+pub const DEPENDENTS_PATH: &str = "api/v1/dependents";
+
+/// For one answer at [`SEARCH_PATH`].
+pub const MAX_RESULTS: usize = 1000;
 
 /// A tiny frame costs its reader more memory than its length says.
 pub const MAX_FRAMES: usize = 500_000;

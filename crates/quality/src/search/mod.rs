@@ -3,30 +3,56 @@
 //! A document's score is BM25 over its summary (name, keywords and description), plus a small share of BM25 over its
 //! body. The two saturate apart, so no amount of repeating in a body adds up to a match in a summary.
 
+mod field;
+mod overlap;
 mod words;
 
-use std::ops::Range;
-
 use foldhash::HashMap;
+pub use overlap::{CONFUSABLE, MOST_OVERLAPS, overlaps};
+use serde::{Deserialize, Serialize};
+use skillpkg_format::Name;
+use skillpkg_format::skill::Manifest;
 pub use words::tokenize;
 
-const K1: f32 = 1.2;
-const B: f32 = 0.75;
+use self::field::{Field, Tally, Vocabulary};
+
 /// How many words of a description one word of these counts for.
 const NAME_WEIGHT: u32 = 2;
 const KEYWORD_WEIGHT: u32 = 2;
 const BODY_SHARE: f32 = 0.2;
 /// The bytes of a body that are indexed.
-const LONGEST_BODY: usize = 64 << 10;
-/// A longer run of text is a sentence of an unspaced script, and unlikely to come again.
-const LONGEST_REMEMBERED_RUN: usize = 32;
+pub const LONGEST_BODY: usize = 64 << 10;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Document {
     pub name: String,
     pub description: String,
+    #[serde(default)]
     pub keywords: Vec<String>,
+    /// Never sent: only summaries are compared across a network.
+    #[serde(skip)]
     pub body: String,
+}
+
+impl Document {
+    /// What a registry's log says of a skill: its name, description, keywords and tags.
+    pub fn of(name: &Name, manifest: &Manifest) -> Self {
+        let keywords = manifest.keywords.iter().chain(&manifest.tags).cloned().collect();
+        Self { name: name.to_string(), description: manifest.description.clone(), keywords, body: String::new() }
+    }
+
+    /// All that finds an installed skill: also its title, its example requests and the `body` of its `SKILL.md`.
+    pub fn installed(name: &Name, manifest: &Manifest, body: String) -> Self {
+        let mut document = Self { body, ..Self::of(name, manifest) };
+        document.keywords.extend(manifest.title.iter().chain(&manifest.intent_examples).cloned());
+        document
+    }
+
+    /// The texts of the summary, each with its weight.
+    fn summary(&self) -> impl Iterator<Item = (&str, u32)> {
+        let keywords = self.keywords.iter().map(|keyword| (keyword.as_str(), KEYWORD_WEIGHT));
+        [(self.name.as_str(), NAME_WEIGHT), (self.description.as_str(), 1)].into_iter().chain(keywords)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,179 +63,117 @@ pub struct Hit {
     pub score: f32,
 }
 
-/// Keeps none of the documents' text but their names, and four bytes for each distinct term of a field.
+/// Keeps none of the documents' text but their names. After any change it scores as a new index would.
+#[derive(Default)]
 pub struct Index {
-    names: Vec<Box<str>>,
+    /// `None` where one was removed.
+    documents: Vec<Option<Indexed>>,
+    removed: usize,
     terms: HashMap<Box<str>, u32>,
+    /// By term: how many summaries hold it.
+    holders: Vec<u32>,
     summaries: Field,
     bodies: Field,
 }
 
+struct Indexed {
+    name: Box<str>,
+    /// Each term of the summary, with its frequency.
+    terms: Box<[(u32, u32)]>,
+}
+
 impl Index {
+    pub fn new(documents: impl IntoIterator<Item = Document>) -> Self {
+        let mut index = Self::default();
+        index.extend(documents);
+        index
+    }
+
+    /// Adds documents after the last place.
+    ///
     /// # Panics
     /// With more than 2²⁴ documents.
-    pub fn new(documents: impl IntoIterator<Item = Document>) -> Self {
-        let mut vocabulary = Vocabulary::default();
-        let (mut names, mut summaries, mut bodies) = (Vec::new(), FieldBuilder::default(), FieldBuilder::default());
-        for Document { name, description, keywords, body } in documents {
-            vocabulary.each_term(&name, |term| summaries.count(term, NAME_WEIGHT));
-            vocabulary.each_term(&keywords.join(" "), |term| summaries.count(term, KEYWORD_WEIGHT));
-            vocabulary.each_term(&description, |term| summaries.count(term, 1));
-            vocabulary.each_term(&body[..body.floor_char_boundary(LONGEST_BODY)], |term| bodies.count(term, 1));
-            summaries.end_document();
-            bodies.end_document();
-            names.push(words::name_key(&name));
+    pub fn extend(&mut self, documents: impl IntoIterator<Item = Document>) {
+        let (mut vocabulary, mut tally) = (Vocabulary::new(&mut self.terms), Tally::default());
+        for document in documents {
+            for (text, weight) in document.summary() {
+                vocabulary.each_term(text, |term| tally.count(term, weight));
+            }
+            let terms = tally.take();
+            self.summaries.push(&terms);
+            for &(term, _) in &terms {
+                self.holders.resize(self.holders.len().max(term as usize + 1), 0);
+                self.holders[term as usize] += 1;
+            }
+            let body = &document.body[..document.body.floor_char_boundary(LONGEST_BODY)];
+            vocabulary.each_term(body, |term| tally.count(term, 1));
+            self.bodies.push(&tally.take());
+            self.documents.push(Some(Indexed { name: words::name_key(&document.name), terms }));
         }
-        Self { names, terms: vocabulary.terms, summaries: summaries.finish(), bodies: bodies.finish() }
+    }
+
+    /// The other documents keep their places.
+    pub fn remove(&mut self, index: usize) {
+        let Some(document) = self.documents[index].take() else { return };
+        document.terms.iter().for_each(|&(term, _)| self.holders[term as usize] -= 1);
+        self.summaries.remove(index);
+        self.bodies.remove(index);
+        self.removed += 1;
+    }
+
+    /// Frees what removed documents hold. The others close ranks, in their order.
+    pub fn compact(&mut self) {
+        let mut free = 0..;
+        let places: Vec<_> = self.documents.iter().map(|it| it.as_ref().and_then(|_| free.next())).collect();
+        self.summaries.renumber(&places);
+        self.bodies.renumber(&places);
+        self.documents.retain(Option::is_some);
+        self.removed = 0;
     }
 
     /// The documents that match any term, best first and then in their own order. One whose name is the query leads.
     pub fn search(&self, query: &str, limit: usize) -> Vec<Hit> {
-        let mut terms: Vec<_> = tokenize(query).iter().filter_map(|it| self.terms.get(it.as_str()).copied()).collect();
+        let mut terms = tokenize(query);
         terms.sort_unstable();
         terms.dedup();
-        let mut scores = vec![0.0; self.names.len()];
-        for term in terms {
-            let (in_summaries, in_bodies) = (self.summaries.postings(term), self.bodies.postings(term));
-            self.summaries.score(in_summaries, self.rarity(in_summaries.len()), &mut scores);
-            self.bodies.score(in_bodies, BODY_SHARE * self.rarity(in_summaries.len() + in_bodies.len()), &mut scores);
+        let mut scores = vec![0.0; self.documents.len()];
+        for &term in terms.iter().filter_map(|it| self.terms.get(it.as_str())) {
+            let (in_summaries, in_bodies) = (self.holders(term), self.bodies.postings(term).count());
+            self.summaries.score(term, self.rarity(in_summaries), &mut scores);
+            self.bodies.score(term, BODY_SHARE * self.rarity(in_summaries + in_bodies), &mut scores);
         }
 
         let (key, best) = (words::name_key(query), scores.iter().copied().fold(0.0, f32::max));
-        let is_named = |index: usize| !key.is_empty() && self.names[index] == key;
+        let is_named =
+            |index: usize| !key.is_empty() && self.documents[index].as_ref().is_some_and(|it| it.name == key);
         let hit = |(index, score)| Hit { index, score: if is_named(index) { best + 1.0 } else { score } };
-        let mut hits: Vec<_> = scores.into_iter().enumerate().map(hit).filter(|hit| hit.score > 0.0).collect();
-        let order = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index));
-        if limit < hits.len() {
-            hits.select_nth_unstable_by(limit, order);
-            hits.truncate(limit);
-        }
-        hits.sort_unstable_by(order);
-        hits
+        best_of(scores.into_iter().enumerate().map(hit).filter(|hit| hit.score > 0.0).collect(), limit)
+    }
+
+    fn size(&self) -> usize {
+        self.documents.len() - self.removed
+    }
+
+    fn holders(&self, term: u32) -> usize {
+        self.holders.get(term as usize).map_or(0, |&count| count as usize)
     }
 
     /// The inverse document frequency of a term with so many matches.
     fn rarity(&self, matches: usize) -> f32 {
-        let (all, matches) = (self.names.len() as f32, matches.min(self.names.len()) as f32);
+        let (all, matches) = (self.size() as f32, matches.min(self.size()) as f32);
         ((all - matches + 0.5) / (matches + 0.5)).ln_1p()
     }
 }
 
-/// Numbers the terms, and remembers those of each run of text, so that a word is stemmed once.
-#[derive(Default)]
-struct Vocabulary {
-    terms: HashMap<Box<str>, u32>,
-    /// Where in `run_terms` the terms of a run are.
-    runs: HashMap<Box<str>, Range<usize>>,
-    run_terms: Vec<u32>,
-}
-
-impl Vocabulary {
-    fn each_term(&mut self, text: &str, mut emit: impl FnMut(u32)) {
-        for run in words::runs(text) {
-            if let Some(known) = self.runs.get(run) {
-                self.run_terms[known.clone()].iter().copied().for_each(&mut emit);
-                continue;
-            }
-            let start = self.run_terms.len();
-            words::terms_of_run(run, &mut |term| {
-                let next = self.terms.len() as u32;
-                let number = self.terms.get(term).copied().unwrap_or_else(|| {
-                    self.terms.insert(term.into(), next);
-                    next
-                });
-                self.run_terms.push(number);
-                emit(number);
-            });
-            if run.len() <= LONGEST_REMEMBERED_RUN {
-                self.runs.insert(run.into(), start..self.run_terms.len());
-            } else {
-                self.run_terms.truncate(start);
-            }
-        }
+/// Best first, and then in the documents' order.
+pub fn best_of(mut hits: Vec<Hit>, limit: usize) -> Vec<Hit> {
+    let order = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index));
+    if limit < hits.len() {
+        hits.select_nth_unstable_by(limit, order);
+        hits.truncate(limit);
     }
-}
-
-/// A document's index in 24 bits, and how often a term is in it in 8.
-#[derive(Clone, Copy)]
-struct Posting(u32);
-
-impl Posting {
-    fn new(document: usize, frequency: u32) -> Self {
-        assert!(document < 1 << 24, "too many documents for one index");
-        Self((document as u32) << 8 | frequency.min(0xff))
-    }
-
-    fn document(self) -> usize {
-        (self.0 >> 8) as usize
-    }
-
-    fn frequency(self) -> f32 {
-        f32::from(self.0 as u8)
-    }
-}
-
-struct Field {
-    /// By term.
-    postings: Vec<Box<[Posting]>>,
-    /// By document: the frequency at which a term earns half of the most that it can.
-    saturation: Vec<f32>,
-}
-
-impl Field {
-    fn postings(&self, term: u32) -> &[Posting] {
-        self.postings.get(term as usize).map_or(&[], AsRef::as_ref)
-    }
-
-    fn score(&self, postings: &[Posting], weight: f32, scores: &mut [f32]) {
-        for posting in postings {
-            let (document, frequency) = (posting.document(), posting.frequency());
-            scores[document] += weight * frequency * (K1 + 1.0) / (frequency + self.saturation[document]);
-        }
-    }
-}
-
-#[derive(Default)]
-struct FieldBuilder {
-    postings: Vec<Vec<Posting>>,
-    lengths: Vec<f32>,
-    /// By term, in the document that is being read.
-    frequencies: Vec<u32>,
-    /// The terms whose frequency is not zero.
-    present: Vec<usize>,
-}
-
-impl FieldBuilder {
-    fn count(&mut self, term: u32, weight: u32) {
-        let term = term as usize;
-        if term >= self.frequencies.len() {
-            self.frequencies.resize(term + 1, 0);
-            self.postings.resize_with(term + 1, Vec::new);
-        }
-        if self.frequencies[term] == 0 {
-            self.present.push(term);
-        }
-        self.frequencies[term] += weight;
-    }
-
-    fn end_document(&mut self) {
-        let mut length = 0;
-        for term in self.present.drain(..) {
-            let frequency = std::mem::take(&mut self.frequencies[term]);
-            self.postings[term].push(Posting::new(self.lengths.len(), frequency));
-            length += frequency;
-        }
-        self.lengths.push(length as f32);
-    }
-
-    fn finish(self) -> Field {
-        let filled = self.lengths.iter().filter(|length| **length > 0.0).count();
-        let average = (self.lengths.iter().sum::<f32>() / filled.max(1) as f32).max(1.0);
-        Field {
-            postings: self.postings.into_iter().map(Vec::into_boxed_slice).collect(),
-            saturation: self.lengths.iter().map(|length| K1 * (1.0 - B + B * length / average)).collect(),
-        }
-    }
+    hits.sort_unstable_by(order);
+    hits
 }
 
 #[cfg(test)]

@@ -64,3 +64,48 @@ fn nothing_matches_nothing() {
     }
     assert!(found(&Index::new([]), "maps").is_empty());
 }
+
+#[test]
+fn a_changed_index_scores_as_a_new_one() {
+    let words = ["mail", "pdf", "table", "chart", "invoice", "route", "note"];
+    let text = |seed: usize| (0..=seed % 5).map(|at| words[(seed * 3 + at * at) % 7]).collect::<Vec<_>>().join(" ");
+    let numbered = |seed: usize| Document { body: text(seed / 2), ..document(&format!("s{seed}"), &text(seed)) };
+    let kept = || (0..60).filter(|seed| seed % 3 != 0 || *seed >= 40);
+    let fresh = Index::new(kept().map(numbered));
+    let mut changed = Index::new((0..40).map(numbered));
+    (0..40).step_by(3).for_each(|at| changed.remove(at));
+    changed.extend((40..60).map(numbered));
+    let scores = |index: &Index, query| index.search(query, 99).iter().map(|hit| hit.score).collect::<Vec<_>>();
+    for query in ["mail chart", "s3", "s4 note"] {
+        assert_eq!(scores(&changed, query), scores(&fresh, query));
+    }
+    changed.compact();
+    assert_eq!(changed.search("mail chart", 99), fresh.search("mail chart", 99));
+}
+
+#[test]
+fn similarity_is_the_same_both_ways_and_within_a_tree() {
+    let first = document("pdf-tables", "Extracts tables from PDF files into CSV");
+    let second = document("table-extractor", "Extract the tables of a PDF file as CSV or JSON");
+    let against = |known: &Document, new| Index::new([known.clone()]).similar(new, |_| true);
+    let (forth, back) = (against(&first, &second)[0].score, against(&second, &first)[0].score);
+    let other = document("weather", "Gives the forecast as JSON");
+    assert!(against(&first, &other).is_empty() && against(&first, &first).is_empty());
+    let [(0, 1, within)] = overlaps(&[first, second])[..] else { panic!("expected one pair") };
+    assert!((forth - back).abs() < 1e-5 && (forth - within).abs() < 1e-5, "{forth} {back} {within}");
+}
+
+#[test]
+fn words_that_all_share_are_no_overlap() {
+    let automation =
+        |at| document(&format!("app{at}-automation"), "Automate tasks through the gateway; list tools first");
+    assert_eq!(overlaps(&(100..400).map(automation).collect::<Vec<_>>()), []);
+}
+
+#[test]
+fn no_skill_is_in_more_than_three_pairs() {
+    let copy = |at| document(&format!("x{at}"), "Extracts tables and charts from scanned PDF invoices into CSV files");
+    let pairs = overlaps(&(0..8).map(copy).collect::<Vec<_>>());
+    let counts: Vec<_> = (0..8).map(|at| pairs.iter().filter(|it| it.0 == at || it.1 == at).count()).collect();
+    assert!(counts.iter().all(|count| (1..=MOST_OVERLAPS).contains(count)), "{counts:?}");
+}

@@ -30,6 +30,7 @@ use self::cache::Cache;
 use self::history::History;
 use self::trust::Trust;
 use crate::Location;
+use crate::directory::{Directory, Finder};
 use crate::http::HttpRemote;
 use crate::remote::Remote;
 use crate::store::Store;
@@ -130,6 +131,15 @@ impl Client {
     pub fn names(&mut self, observer: &dyn Observer) -> Result<Option<Vec<Name>>> {
         self.identify()?;
         self.connect(observer)?.map_or(Ok(Some(Vec::new())), |remote| remote.names())
+    }
+
+    /// What answers questions about all skills at once, unverified.
+    pub fn finder(&mut self, observer: &dyn Observer) -> Result<Box<dyn Finder>> {
+        self.identify()?;
+        Ok(match self.connect(observer)? {
+            Some(remote) => remote.finder(&self.access.home.cache),
+            None => Box::new(Directory::default()),
+        })
     }
 
     /// Every skill of this registry that the user has ever seen.

@@ -3,10 +3,12 @@
 //! The first request is the batch call itself. Only a server that turns it down is read file by file.
 
 mod files;
+mod find;
 mod retry;
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, Read, Seek};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -20,6 +22,7 @@ use ureq::{Agent, Body, RequestBuilder, SendBody};
 use url::Url;
 
 use self::retry::Failure;
+use crate::directory::Finder;
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
 use crate::wire::{self, Decoder};
 
@@ -31,13 +34,15 @@ const VERDICT_TIMEOUT: Duration = Duration::from_secs(600);
 const READ_BUFFER_BYTES: usize = 64 << 10;
 /// A tarball is taken in whole before the receiver sees it, so that a retry is invisible; past this size, on disk.
 const SPOOL_BYTES: usize = 2 << 20;
-const MAX_NAMES_BYTES: u64 = 128 << 20;
+const MAX_JSON_BYTES: u64 = 128 << 20;
 
+/// Clones share their connections.
+#[derive(Clone)]
 pub struct HttpRemote {
     /// Ends in `/`.
     url: Url,
     agent: Agent,
-    is_static: AtomicBool,
+    is_static: Arc<AtomicBool>,
 }
 
 /// How a server took a call of the API.
@@ -72,7 +77,7 @@ impl HttpRemote {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(stall))
             .timeout_per_write(Some(stall));
-        Self { url, agent: config.build().new_agent(), is_static: AtomicBool::new(false) }
+        Self { url, agent: config.build().new_agent(), is_static: Arc::default() }
     }
 
     fn shown(&self) -> &str {
@@ -187,18 +192,14 @@ impl Remote for HttpRemote {
         if self.is_static.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        let listed =
-            self.retrying(|| match self.classify(self.agent.get(self.url_of(wire::NAMES_PATH)).call()?)? {
-                Answer::Served(body) => {
-                    let json = body.into_with_config().limit(MAX_NAMES_BYTES).read_to_vec()?;
-                    Ok(serde_json::from_slice::<wire::Names>(&json).ok())
-                }
-                Answer::Unknown | Answer::Moved(_) => Ok(None),
-            })?;
-        match listed {
+        match self.get_json::<wire::Names>(wire::NAMES_PATH)? {
             Some(listed) => Ok(Some(listed.names)),
             None => self.get_logs(&LogQuery::default()).map(|_| None),
         }
+    }
+
+    fn finder(&self, _: &Path) -> Box<dyn Finder> {
+        Box::new(self.clone())
     }
 
     fn submit(&self, submission: &Submission) -> Result<()> {

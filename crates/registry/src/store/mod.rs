@@ -5,6 +5,7 @@
 
 mod branch;
 mod cache;
+mod changes;
 mod commit;
 mod init;
 mod log_file;
@@ -25,6 +26,7 @@ use self::cache::Caches;
 pub(crate) use self::log_file::LogFile;
 pub use self::review::Review;
 pub use self::snapshot::Snapshot;
+use crate::directory::{DiskFinder, Finder};
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
 
 const BRANCH: &str = "refs/heads/main";
@@ -118,6 +120,10 @@ impl Remote for Store {
 
     fn names(&self) -> Result<Option<Vec<Name>>> {
         self.snapshot()?.names().map(Some)
+    }
+
+    fn finder(&self, cache: &Path) -> Box<dyn Finder> {
+        Box::new(DiskFinder::new(self.clone(), cache))
     }
 
     fn submit(&self, submission: &Submission) -> Result<()> {

@@ -24,7 +24,10 @@ pub struct Snapshot {
 impl Store {
     /// The registry as it is now. Reads the branch, and nothing else if that has not moved.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let commit = self.tip()?;
+        self.snapshot_at(self.tip()?)
+    }
+
+    pub(super) fn snapshot_at(&self, commit: Oid) -> Result<Snapshot> {
         let root = self.0.caches.trees.get_or_insert_with(&commit, || {
             self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_commit(commit)?.tree()?))))
         })?;
@@ -36,7 +39,7 @@ impl Store {
         self.0.caches.trees.get_or_insert_with(&id, read)
     }
 
-    fn blob(&self, id: Oid) -> Result<Bytes> {
+    pub(super) fn blob(&self, id: Oid) -> Result<Bytes> {
         self.git(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
     }
 }
@@ -77,6 +80,10 @@ impl Snapshot {
 
     /// A tarball. A large one is streamed, unless `git gc` has moved it into a pack.
     pub fn package(&self, digest: &Digest) -> Result<Option<Content>> {
+        self.open_package(digest, true)
+    }
+
+    pub(crate) fn open_package(&self, digest: &Digest, may_cache: bool) -> Result<Option<Content>> {
         let Some(id) = self.find(&package_path(digest))? else { return Ok(None) };
         let cache = &self.store.0.caches.tarballs;
         if let Some(bytes) = cache.get(&id) {
@@ -87,7 +94,7 @@ impl Snapshot {
             Some(content) => content.into_bytes()?,
             None => self.store.blob(id)?,
         };
-        if bytes.len() as u64 <= LARGE_BYTES {
+        if may_cache && bytes.len() as u64 <= LARGE_BYTES {
             cache.insert(id, bytes.clone());
         }
         Ok(Some(bytes.into()))

@@ -52,13 +52,8 @@ impl Offer {
     pub fn search(&self, query: &str, limit: usize) -> impl Iterator<Item = &Arc<Skill>> {
         let document = |skill: &Arc<Skill>| {
             let manifest = skill.manifest().expect("an offered skill has a manifest");
-            let keywords = manifest.title.iter().chain(&manifest.keywords).chain(&manifest.tags);
-            Document {
-                name: skill.name().to_string(),
-                description: manifest.description.clone(),
-                keywords: keywords.chain(&manifest.intent_examples).cloned().collect(),
-                body: Documents::of(skill).and_then(|it| it.instructions().ok()).unwrap_or_default(),
-            }
+            let body = Documents::of(skill).and_then(|it| it.instructions().ok()).unwrap_or_default();
+            Document::installed(skill.name(), manifest, body)
         };
         let index = self.index.get_or_init(|| Index::new(self.skills.iter().map(document)));
         index.search(query, limit).into_iter().map(|hit| &self.skills[hit.index])
