@@ -43,6 +43,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     ui.result(&to_json(&publication, args.dry_run), || {
         show(&publication, args.dry_run, &client.location().to_string(), ui);
     });
+    skillpkg_ops::warn_of_overlap(&mut client, &publication, ui);
     let nothing = if publication.published.is_empty() { ", so nothing was published" } else { "" };
     let faults = publication.failed.into_iter().map(|failed| failed.error).collect();
     Error::gather(faults, |count| format!("{count} skills failed{nothing}"))

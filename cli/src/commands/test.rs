@@ -12,7 +12,8 @@ use crate::ui::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 /// Run skills' examples, and arguments at the edges of their schemas
 ///
 /// Each skill runs confined, from the files that would be packed, with only the dependencies that it declares. Those
-/// that are not under the paths come from the registry.
+/// that are not under the paths come from the registry. Each request in `intent.examples` must find its skill among
+/// the first five, in a search of these skills and the registry's.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  skillpkg test\n  skillpkg test skills --skill pdf2text")]
 pub struct Args {
@@ -38,7 +39,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let registry = context.registry_choice(&args.sources.registry, args.sources.offline)?.settled(&project, &env)?;
     let host =
         skillpkg_runtime::Host { memo: Some(context.home()?.cache.join("toolchains")), ..context.host(&project) };
-    let skills = skillpkg_ops::test(&paths, &TestOptions { only: args.skill, live: args.live, registry, host }, ui)?;
+    let mut client = context.client(&args.sources.registry, args.sources.offline)?;
+    let skills = skillpkg_ops::test(
+        &mut client,
+        &paths,
+        &TestOptions { only: args.skill, live: args.live, registry, host },
+        ui,
+    )?;
 
     let number = |verdict| skills.iter().flat_map(|skill| &skill.trials).filter(|it| it.outcome == verdict).count();
     let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped].map(number);

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::keys::{Dependencies, EntryKey, ExampleKey, FailureKey, Keys, Needs, Permissions, Skills, Words};
+use super::keys::{Dependencies, EntryKey, ExampleKey, FailureKey, Keys, Lint, Needs, Permissions, Skills, Words};
 use super::manifest::Source;
 use super::root::{MANIFEST_JSON, RootFile};
 use super::{Entry, FailureMode, Manifest, spelling};
@@ -155,6 +155,9 @@ fn read(file: &RootFile, source: &Source, table: Map<String, Value>, has_skill_m
     manifest.description = keys.description.or(intent.summary).unwrap_or_default().trim().into();
     manifest.keywords = Words::list(intent.keywords);
     manifest.tags = Words::list(meta.tags);
+    if let Some(Lint::Rules { allow }) = keys.lint {
+        manifest.lint_allow = Words::list(Some(allow));
+    }
     manifest.parameters = parameters.map(Value::Object);
     manifest.returns = keys.returns.or(keys.return_schema).map(Value::Object);
     manifest.level = keys.level.unwrap_or_default();

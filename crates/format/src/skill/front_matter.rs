@@ -18,11 +18,13 @@ use crate::{Observer, Result, error, text};
 const TEXT_KEYS: [&str; 3] = ["name", "description", "version"];
 const METADATA: &str = "metadata";
 
-/// The keys of the front matter, and the body after it.
-pub(super) fn parse<'a>(text: &'a str, path: &Path, observer: &dyn Observer) -> Result<(Map<String, Value>, &'a str)> {
+/// The keys of the front matter, the body after it, and the line at which it stops being YAML.
+type Parsed<'a> = (Map<String, Value>, &'a str, Option<usize>);
+
+pub(super) fn parse<'a>(text: &'a str, path: &Path, observer: &dyn Observer) -> Result<Parsed<'a>> {
     let mut lines = text.trim_start().split_inclusive('\n');
     let Some(opening) = lines.next().filter(|line| line.trim_end() == "---") else {
-        return Ok((Map::new(), text));
+        return Ok((Map::new(), text, None));
     };
     let start = text.len() - text.trim_start().len() + opening.len();
     let first_line = text::line_of(text, start);
@@ -30,7 +32,7 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path, observer: &dyn Observer) -> 
     let (yaml, rest) = text[start..].split_at(length);
     if rest.is_empty() {
         if yaml.trim_start().lines().next().and_then(key_of).is_none() {
-            return Ok((Map::new(), text));
+            return Ok((Map::new(), text, None));
         }
         let error = error!(Invalid, "the front matter that opens here never closes").at(path).on_line(first_line - 1);
         return Err(error.hint("add a line `---` after its last key"));
@@ -40,18 +42,20 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path, observer: &dyn Observer) -> 
         return Err(error.at(path).on_line(first_line).hint("move most of it into the body"));
     }
     let body = rest.split_once('\n').map_or("", |(_, body)| body);
-    if let Some(keys) = from_yaml::<Option<Keys>>(yaml) {
-        return Ok((keys.unwrap_or_default().0, body));
-    }
+    let fault = match from_yaml::<Option<Keys>>(yaml) {
+        Ok(keys) => return Ok((keys.unwrap_or_default().0, body, None)),
+        Err(line) => first_line + line.saturating_sub(1),
+    };
     if let Some(marker) = yaml.lines().position(|line| line.starts_with("<<<<<<<")) {
         let error = error!(Invalid, "this file has an unresolved merge conflict").at(path).on_line(first_line + marker);
         return Err(error.hint("keep one side of each conflict and delete the markers"));
     }
     let warn = |line, message: String| observer.warn(error!(Invalid, "{message}").at(path).on_line(line));
-    Ok((key_by_key(&yaml.lines().collect::<Vec<_>>(), first_line, true, &warn), body))
+    Ok((key_by_key(&yaml.lines().collect::<Vec<_>>(), first_line, true, &warn), body, Some(fault)))
 }
 
-fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Option<T> {
+/// Fails with the line of the fault.
+fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Result<T, usize> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
@@ -62,7 +66,8 @@ fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Option<T> {
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 10_000 },
     };
-    serde_saphyr::from_str_with_options(yaml, options).ok()
+    serde_saphyr::from_str_with_options(yaml, options)
+        .map_err(|fault| fault.location().map_or(1, |at| at.line() as usize))
 }
 
 /// The key that `line` starts with, and the rest of the line.
@@ -93,8 +98,8 @@ fn key_by_key(lines: &[&str], first_line: usize, top: bool, warn: &dyn Fn(usize,
             continue;
         }
         let yaml = entry.join("\n");
-        let strict = from_yaml::<Keys>(&yaml).map(|keys| keys.0);
-        let loose = || from_yaml::<Map<_, _>>(&yaml).filter(|_| !TEXT_KEYS.contains(&key));
+        let strict = from_yaml::<Keys>(&yaml).ok().map(|keys| keys.0);
+        let loose = || from_yaml::<Map<_, _>>(&yaml).ok().filter(|_| !TEXT_KEYS.contains(&key));
         let is_table = top && key == METADATA && rest.trim().is_empty();
         let value = match strict.or_else(|| (!is_table).then(loose)?).and_then(|mut keys| keys.remove(key)) {
             Some(value) => value,

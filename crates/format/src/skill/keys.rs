@@ -54,6 +54,7 @@ pub(super) struct Keys {
     pub timeout_ms: Option<std::num::NonZeroU64>,
     /// Calls that test the skill.
     pub examples: Option<Vec<ExampleKey>>,
+    pub lint: Option<Lint>,
     #[serde(flatten)]
     pub extra: Table,
 }
@@ -77,6 +78,17 @@ pub(super) struct Meta {
     pub latency_sla_ms: Option<u64>,
     #[serde(flatten)]
     pub extra: Table,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum Lint {
+    Rules {
+        /// The rules of `skillpkg check` to silence for this skill.
+        allow: Words,
+    },
+    /// Another tool's setting.
+    Other(#[schemars(with = "Value")] serde::de::IgnoredAny),
 }
 
 /// A list, or one text with commas between its items.

@@ -51,6 +51,10 @@ pub struct Manifest {
     pub intent_examples: Vec<String>,
     /// Every key of the front matter.
     pub front_matter: Map<String, Value>,
+    /// The line at which the front matter stops being YAML, if it had to be read key by key.
+    pub yaml_fault: Option<usize>,
+    /// The lint rules that `lint.allow` and `metadata.lint-allow` silence.
+    pub lint_allow: Vec<String>,
     /// The keys of the data manifest that mean nothing here.
     pub extra: Map<String, Value>,
 }
@@ -67,6 +71,11 @@ pub enum Entry {
     Url(String),
 }
 
+impl Entry {
+    /// Tried in order when the manifest states no entry.
+    pub const DEFAULT_FILES: [&str; 3] = ["skill.py", "current/skill.py", "skill.mjs"];
+}
+
 /// A manifest's text, to point into.
 pub(super) struct Source<'a> {
     pub text: &'a str,
@@ -74,17 +83,21 @@ pub(super) struct Source<'a> {
     pub observer: &'a dyn Observer,
 }
 
+/// Where in a manifest's text the last of `keys` starts, each of which is inside the one before.
+pub fn find_key(text: &str, keys: &[&str]) -> Option<usize> {
+    keys.iter().try_fold(0, |from, key| {
+        let is_key = |&at: &usize| {
+            let after = text[at + key.len()..].trim_start_matches(['"', '\'', ' ', '\t']);
+            after.starts_with([':', '=', ']', '.']) && !text[..at].ends_with(Name::allows)
+        };
+        text[from..].match_indices(key).map(|(at, _)| from + at).find(is_key)
+    })
+}
+
 impl Source<'_> {
     /// Puts `error` on the line of the last of `keys`, each of which is inside the one before.
     pub fn locate(&self, error: Error, keys: &[&str]) -> Error {
-        let offset = keys.iter().try_fold(0, |from, key| {
-            let is_key = |&at: &usize| {
-                let after = self.text[at + key.len()..].trim_start_matches(['"', '\'', ' ', '\t']);
-                after.starts_with([':', '=', ']', '.']) && !self.text[..at].ends_with(Name::allows)
-            };
-            self.text[from..].match_indices(key).map(|(at, _)| from + at).find(is_key)
-        });
-        match offset {
+        match find_key(self.text, keys) {
             Some(offset) => error.at(self.path).on_line(text::line_of(self.text, offset)),
             None => error.at(self.path),
         }
@@ -143,6 +156,8 @@ impl Manifest {
             examples: Vec::new(),
             intent_examples: Vec::new(),
             front_matter: Map::new(),
+            yaml_fault: None,
+            lint_allow: Vec::new(),
             extra: Map::new(),
         }
     }
@@ -176,7 +191,7 @@ impl Manifest {
 
     /// Lays `SKILL.md` over what the data manifest says.
     fn overlay(&mut self, source: &Source) -> Result<()> {
-        let (keys, body) = front_matter::parse(source.text, source.path, source.observer)?;
+        let (keys, body, yaml_fault) = front_matter::parse(source.text, source.path, source.observer)?;
         let nested = |key: &str| keys.get("metadata")?.get(key);
         let text = |value: Option<&Value>| Some(value?.as_str()?.trim().to_owned()).filter(|text| !text.is_empty());
         if let Some(stated) = text(keys.get("name")) {
@@ -209,7 +224,9 @@ impl Manifest {
             let warning = error!(Invalid, "there is no `description`, so the start of the body stands in for it");
             source.observer.warn(warning.at(source.path).hint("add `description` to the front matter"));
         }
-        self.front_matter = keys;
+        let allowed = Words::list(nested("lint-allow").and_then(|value| Words::deserialize(value).ok()));
+        self.lint_allow.extend(allowed.iter().flat_map(|rules| rules.split_whitespace()).map(String::from));
+        (self.front_matter, self.yaml_fault) = (keys, yaml_fault);
         Ok(())
     }
 

@@ -31,7 +31,7 @@ pub use self::discover::{Discovered, Failure, discover};
 pub(crate) use self::interface::is_schema_file;
 pub use self::interface::{Interface, SHARED_SCHEMAS};
 pub use self::keys::{Example, FailureMode, Level, Permission, manifest_schema};
-pub use self::manifest::{Entry, Manifest};
+pub use self::manifest::{Entry, Manifest, find_key};
 pub(crate) use self::root::RootFiles;
 pub use self::root::is_manifest_name;
 pub use self::spelling::name_from_folder;

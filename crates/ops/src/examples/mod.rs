@@ -1,6 +1,7 @@
 //! Running a skill's examples, for `skillpkg test` and for the gate.
 
 mod boundary;
+mod requests;
 mod tree;
 
 use std::sync::Arc;

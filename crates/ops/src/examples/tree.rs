@@ -10,9 +10,11 @@ use skillpkg_format::skill::{self, Skill};
 use skillpkg_format::{Error, Kind, Name, Observer, Range, Result, Version, error};
 use skillpkg_project::settings::Want;
 use skillpkg_project::{Addition, RegistryChoice, Scope, Session};
+use skillpkg_registry::client::Client;
 use skillpkg_runtime::worker::Sandbox;
 use skillpkg_runtime::{Deployed, Host};
 
+use super::requests::Shelf;
 use super::{Extent, Trial, try_out};
 use crate::{deploy, python};
 
@@ -33,7 +35,13 @@ pub struct Tested {
     pub trials: Vec<Trial>,
 }
 
-pub fn test(paths: &[PathBuf], options: &TestOptions, observer: &dyn Observer) -> Result<Vec<Tested>> {
+/// `client` is of the registry among whose skills the requests of `intent.examples` must find theirs.
+pub fn test(
+    client: &mut Client,
+    paths: &[PathBuf],
+    options: &TestOptions,
+    observer: &dyn Observer,
+) -> Result<Vec<Tested>> {
     let found = skill::discover(paths, None, observer);
     Error::gather(found.failed.into_iter().map(|it| it.error).collect(), |count| {
         format!("{count} skills cannot be read")
@@ -44,6 +52,8 @@ pub fn test(paths: &[PathBuf], options: &TestOptions, observer: &dyn Observer) -
     }
     let chosen: Vec<_> =
         found.skills.iter().filter(|it| options.only.is_empty() || options.only.contains(&it.name)).collect();
+    let has_requests = chosen.iter().any(|skill| !skill.manifest.intent_examples.is_empty());
+    let shelf = has_requests.then(|| Shelf::new(&found.skills, client, observer)).transpose()?;
     let mut tested = Vec::new();
     for skill in chosen {
         let trials = if skill.manifest.kind == Kind::Function {
@@ -51,10 +61,11 @@ pub fn test(paths: &[PathBuf], options: &TestOptions, observer: &dyn Observer) -
         } else {
             Ok(Vec::new())
         };
-        let trials = trials.unwrap_or_else(|fault| {
+        let mut trials = trials.unwrap_or_else(|fault| {
             let hint = fault.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
             vec![Trial::judged("setting up".into(), serde_json::Value::Null, Some(format!("{fault}{hint}")))]
         });
+        trials.extend(shelf.iter().flat_map(|shelf| shelf.try_requests(skill)));
         tested.push(Tested {
             name: skill.name.clone(),
             version: skill.manifest.version.clone(),
