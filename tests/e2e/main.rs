@@ -17,6 +17,7 @@ mod publish;
 mod python;
 mod routes;
 mod search;
+mod semantic;
 mod serve;
 mod server;
 mod skill_folders;
