@@ -124,6 +124,9 @@ fn overlap_is_named_by_check_and_by_the_first_publish() {
     let world = World::with_registry();
     world.publish([described("pdf-tables", TABLES), described("weather", "Forecasts rain. Use when asked.")]).ok();
     described("invoice-tables", TABLES).write_to(&world.project.join("invoice-tables"));
+    let told_apart = format!("{TABLES} For reports, see pdf-tables.");
+    described("bill-tables", &told_apart).write_to(&world.path("bill-tables"));
+    world.run(["check", "--strict", "../bill-tables"]).ok();
     world.run(["check"]).ok().says("could confuse this skill with `pdf-tables@1.0.0`\n");
     world.run(["publish"]).ok().says("could confuse `invoice-tables` with `pdf-tables@1.0.0`\n");
     world.write("invoice-tables/more.txt", "");

@@ -132,16 +132,22 @@ fn rivals(
         places.iter().map(|&place| Document::of(&skills[place].name, &skills[place].manifest)).collect();
     let mut rivals = vec![Vec::new(); skills.len()];
     for (a, b, similarity) in overlaps(&documents) {
-        let (a, b) = (places[a], places[b]);
-        if skills[a].name != skills[b].name {
-            rivals[a].push((similarity, format!("`{}`", skills[b].name)));
-            rivals[b].push((similarity, format!("`{}`", skills[a].name)));
+        for (own, other) in [(a, b), (b, a)].map(|(own, other)| (own, &skills[places[other]].name)) {
+            if !refers_to(&documents[own], other) {
+                rivals[places[own]].push((similarity, format!("`{other}`")));
+            }
         }
     }
     let local: HashSet<_> = skills.iter().map(|skill| &skill.name).collect();
     let published = client.map(|client| published_rivals(client, &documents, &local, options, observer));
     places.iter().zip(published.unwrap_or_default()).for_each(|(&place, published)| rivals[place].extend(published));
     rivals.into_iter().map(closest_first).collect()
+}
+
+/// A description that names the other skill has told the two apart. A name of one word may be there by chance.
+fn refers_to(document: &Document, other: &Name) -> bool {
+    let mut words = document.description.split(|it| !Name::allows(it));
+    other.as_str().contains(['-', '_']) && words.any(|word| word.parse::<Name>().is_ok_and(|it| it == *other))
 }
 
 fn closest_first(mut rivals: Vec<(f32, String)>) -> Vec<String> {
@@ -163,11 +169,11 @@ fn published_rivals(
     }
     let found = similar(client, documents, options, observer);
     let found = found.map_err(|error| observer.warn(error.context("overlap with the registry was not checked")));
-    let named = |similar: Vec<Similar>| {
-        let others = similar.into_iter().filter(|it| !known.contains(&it.name));
+    let named = |(similar, document): (Vec<Similar>, _)| {
+        let others = similar.into_iter().filter(|it| !known.contains(&it.name) && !refers_to(document, &it.name));
         others.map(|it| (it.similarity, format!("`{}@{}`", it.name, it.version))).collect()
     };
-    found.unwrap_or_default().into_iter().map(named).collect()
+    found.unwrap_or_default().into_iter().zip(documents).map(named).collect()
 }
 
 /// Names the earlier skills that a model could confuse with each name that `publication` brings to the registry.
