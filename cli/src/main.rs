@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::context::Context;
 use crate::ui::Ui;
@@ -23,12 +23,10 @@ const STYLES: Styles = Styles::styled()
 
 /// The package manager for AI-agent skills
 #[derive(Parser)]
-#[command(name = "skillpkg", version, styles = STYLES, max_term_width = 100)]
+#[command(name = "skillpkg", version, subcommand_required = true, arg_required_else_help = true)]
+#[command(styles = STYLES, max_term_width = 100)]
 #[command(after_help = "Example:\n  skillpkg install contract_field_extractor@^2")]
 pub struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-
     /// The project's folder [default: the nearest one upwards with a skillpkg.toml, else this one]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     project: Option<PathBuf>,
@@ -42,16 +40,23 @@ pub struct Cli {
     json: bool,
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let first_word = std::env::args_os().nth(1).unwrap_or_default();
+    let mut parser = commands::add_to(Cli::command(), &first_word.to_string_lossy());
+    let matches = parser.get_matches_mut();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|fault| fault.exit());
+    let (command, options) = matches.subcommand().expect("a command is required");
     // clap's `conflicts_with` misses two options that stand on either side of the command's name.
     if cli.global && cli.project.is_some() {
-        Cli::command().error(ErrorKind::ArgumentConflict, "`--global` cannot be used with `--project`").exit();
+        parser.error(ErrorKind::ArgumentConflict, "`--global` cannot be used with `--project`").exit();
     }
     let ui = Ui::new(cli.json);
     let context = Context::new(&ui, cli.project);
     let context = if cli.global { context.global() } else { Ok(context) };
-    match context.and_then(|context| cli.command.run(&context)) {
+    match context.and_then(|context| commands::run(command, options, &context)) {
         Ok(()) => ui.finish(),
         Err(error) => {
             ui.error(&error);

@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "skillpkg", &mut script);
+    clap_complete::generate(args.shell, &mut super::add_to(Cli::command(), ""), "skillpkg", &mut script);
     let script = String::from_utf8_lossy(&script);
     context
         .ui

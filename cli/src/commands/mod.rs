@@ -36,58 +36,63 @@ mod update;
 mod verify;
 mod yank;
 
+use clap::{ArgMatches, Args, FromArgMatches};
 use skillpkg_format::Result;
 
 use crate::context::Context;
 
 macro_rules! commands {
-    ($($variant:ident in $module:ident,)+) => {
-        #[derive(clap::Subcommand)]
-        pub enum Command {
-            $($variant($module::Args),)+
+    ($($module:ident,)+) => {
+        /// Adds the commands to `parser`. Describing all of them takes longer than a small install, so if `first_word`
+        /// names one, only that one is added.
+        pub fn add_to(mut parser: clap::Command, first_word: &str) -> clap::Command {
+            let is_named = [$(stringify!($module)),+].contains(&first_word);
+            $(if !is_named || first_word == stringify!($module) {
+                parser = parser.subcommand($module::Args::augment_args(clap::Command::new(stringify!($module))));
+            })+
+            parser
         }
 
-        impl Command {
-            pub fn run(self, context: &Context) -> Result<()> {
-                match self {
-                    $(Self::$variant(args) => $module::run(args, context),)+
-                }
+        pub fn run(name: &str, matches: &ArgMatches, context: &Context) -> Result<()> {
+            match name {
+                $(stringify!($module) => $module::run($module::Args::from_arg_matches(matches).unwrap_or_else(|it| it.exit()), context),)+
+                _ => unreachable!("the parser knows no other command"),
             }
         }
     };
 }
 
 commands! {
-    Init in init,
-    Install in install,
-    Lock in lock,
-    Update in update,
-    Remove in remove,
-    List in list,
-    Tree in tree,
-    Outdated in outdated,
-    Verify in verify,
-    Diff in diff,
-    Promote in promote,
-    Rollback in rollback,
-    Cutover in cutover,
-    Stats in stats,
-    Audit in audit,
-    Call in call,
-    Serve in serve,
-    Tools in tools,
-    Grant in grant,
-    Search in search,
-    Info in info,
-    New in new,
-    Check in check,
-    Test in test,
-    Pack in pack,
-    Publish in publish,
-    Yank in yank,
-    Deprecate in deprecate,
-    Registry in registry,
-    Key in key,
-    Cache in cache,
-    Completions in completions,
+    init,
+    install,
+    lock,
+    update,
+    remove,
+    list,
+    tree,
+    outdated,
+    verify,
+    diff,
+    promote,
+    rollback,
+    cutover,
+    stats,
+    audit,
+    call,
+    serve,
+    tools,
+    grant,
+    search,
+    info,
+    new,
+    check,
+    test,
+    pack,
+    publish,
+    yank,
+    deprecate,
+    registry,
+    key,
+    cache,
+    completions,
 }

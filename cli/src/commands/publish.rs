@@ -37,8 +37,13 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (mut client, ui) = (context.client(&args.registry, false)?, context.ui);
     let paths = args.skills.paths(context);
-    let options =
-        PublishOptions { dry_run: args.dry_run, keep_going: args.keep_going, bump: args.bump, name: args.skills.name };
+    let options = PublishOptions {
+        dry_run: args.dry_run,
+        keep_going: args.keep_going,
+        bump: args.bump,
+        uncompressed: false,
+        name: args.skills.name,
+    };
     let publication = skillpkg_ops::publish(&mut client, &paths, &options, ui)?;
     ui.result(&to_json(&publication, args.dry_run), || {
         show(&publication, args.dry_run, &client.location().to_string(), ui);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::lock::{LockedSkill, Route};
+use crate::lock::{LockedRegistry, LockedSkill, Route};
 use crate::log::{Deprecation, Yank};
 use crate::tarball::FileRecord;
 use crate::{Digest, Kind, Name, Result, disk, error};
@@ -108,6 +108,9 @@ pub struct Installed {
     pub skills: Vec<InstalledSkill>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<Route>,
+    /// For each registry of the lock: what the lock says of it, and a fingerprint of the logs that confirmed the skills.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confirmed: Vec<(LockedRegistry, Digest)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

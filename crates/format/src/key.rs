@@ -9,6 +9,7 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use ssh_key::private::{Ed25519Keypair, Ed25519PrivateKey};
 use ssh_key::public::Ed25519PublicKey;
 
+use crate::memo::Memo;
 use crate::{Error, Result, disk, error, stored_as_string};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +28,13 @@ impl FromStr for PublicKey {
     type Err = Error;
 
     fn from_str(line: &str) -> Result<Self> {
+        thread_local!(static KNOWN: Memo<PublicKey> = Memo::default());
+        KNOWN.with(|known| known.get_or_parse(line, Self::parse))
+    }
+}
+
+impl PublicKey {
+    fn parse(line: &str) -> Result<Self> {
         let key = ssh_key::PublicKey::from_openssh(line.trim()).ok();
         key.as_ref().and_then(|key| key.key_data().ed25519()).map(|key| Self(key.0)).ok_or_else(|| {
             // The text is left out: it may be a private key pasted by mistake.

@@ -11,6 +11,7 @@ pub mod key;
 mod kind;
 pub mod lock;
 pub mod log;
+mod memo;
 mod name;
 mod observer;
 pub mod period;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use semver::{Version, VersionReq};
 
+use crate::memo::Memo;
 use crate::{Error, Name, Result, error, stored_as_string};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -66,6 +67,13 @@ impl FromStr for Range {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        thread_local!(static KNOWN: Memo<Range> = Memo::default());
+        KNOWN.with(|known| known.get_or_parse(text, Self::parse))
+    }
+}
+
+impl Range {
+    fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         if text.is_empty() || text.eq_ignore_ascii_case("latest") {
             return Ok(Self::any());

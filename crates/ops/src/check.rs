@@ -40,7 +40,8 @@ pub struct Checked {
 
 pub fn check(client: &mut Client, paths: &[PathBuf], options: &CheckOptions, observer: &dyn Observer) -> Checked {
     let (name, listener) = (options.name.as_ref(), Listener { observer, warnings: Mutex::default() });
-    let rehearsal = PublishOptions { dry_run: true, name: name.cloned(), ..PublishOptions::default() };
+    let rehearsal =
+        PublishOptions { dry_run: true, uncompressed: true, name: name.cloned(), ..PublishOptions::default() };
     let outcome = (!client.is_offline()).then(|| publish(client, paths, &rehearsal, &listener));
     let found = discover(paths, name, if outcome.is_some() { &Silent } else { &listener });
 

@@ -50,8 +50,7 @@ impl Session<'_> {
         self.registries.hold_to(lock);
         let observer = self.observer;
         for registry in &lock.registries {
-            let from_here = lock.skills.iter().filter(|skill| skill.source.registry() == Some(registry.id));
-            let names: Vec<_> = from_here.map(|skill| skill.name.base()).collect();
+            let names = lock.names_from(registry.id);
             self.client(&registry.name)?.sync(&names, Scope::Named, observer)?;
         }
         Ok(())

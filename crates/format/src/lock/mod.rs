@@ -351,6 +351,11 @@ impl Lock {
         self.registries.iter().find(|registry| registry.id == id)
     }
 
+    /// The published names of the installed skills that come from the registry `id`.
+    pub fn names_from(&self, id: Digest) -> Vec<Name> {
+        self.skills.iter().filter(|skill| skill.source.registry() == Some(id)).map(|skill| skill.name.base()).collect()
+    }
+
     /// What this environment installs.
     pub fn installed(&self) -> SkillSet {
         self.skills.iter().map(|skill| (skill.name.clone(), LockedSkill { local: false, ..skill.clone() })).collect()

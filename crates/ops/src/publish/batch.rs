@@ -28,8 +28,12 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    fn pack(skill: &Skill, in_memory: bool) -> Result<Self> {
-        let (packed, tarball, _file) = if in_memory {
+    fn pack(skill: &Skill, in_memory: bool, uncompressed: bool) -> Result<Self> {
+        let size: u64 = skill.files.iter().map(|file| file.size).sum();
+        let (packed, tarball, _file) = if uncompressed && size < tarball::MAX_PACKED_BYTES / 2 {
+            let contents = skill.contents().map_err(|error| located(error, &skill.folder))?;
+            (Packed { digest: contents.hash(), size, contents }, Tarball::Memory(Default::default()), None)
+        } else if in_memory {
             let mut bytes = Vec::new();
             let packed = tarball::pack(skill, &mut bytes).map_err(|error| located(error, &skill.folder))?;
             (packed, Tarball::Memory(bytes.into()), None)
@@ -69,7 +73,7 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn pack(paths: &[PathBuf], rename: Option<&Name>, observer: &dyn Observer) -> Self {
+    pub fn pack(paths: &[PathBuf], rename: Option<&Name>, uncompressed: bool, observer: &dyn Observer) -> Self {
         let found = discover(paths, rename, observer);
         let mut failed: Vec<_> = found.failed.into_iter().map(|it| Failed { path: it.path, error: it.error }).collect();
 
@@ -80,7 +84,7 @@ impl Batch {
         };
         let jobs: Vec<_> = dependency_order(&found.skills).into_iter().map(|skill| (skill, fits(skill))).collect();
         observer.begin("Packing", jobs.len());
-        let packed = jobs.par_iter().map(|&(skill, fits)| (skill, Candidate::pack(skill, fits)));
+        let packed = jobs.par_iter().map(|&(skill, fits)| (skill, Candidate::pack(skill, fits, uncompressed)));
 
         let mut candidates = Vec::new();
         for (skill, candidate) in packed.inspect(|_| observer.step()).collect::<Vec<_>>() {

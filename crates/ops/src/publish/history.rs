@@ -12,7 +12,7 @@ use super::version::{self, Since};
 use crate::releases;
 
 enum Earlier<'a> {
-    Published(Published),
+    Published(Box<Published>),
     InBatch(&'a Version, &'a Candidate),
 }
 
@@ -32,7 +32,8 @@ impl History {
         let earlier: Vec<_> = batch.candidates.iter().map(|candidate| earlier(candidate, batch, draft)).collect();
         let mut wanted = Vec::new();
         for (candidate, earlier) in batch.candidates.iter().zip(&earlier) {
-            if let Some(Earlier::Published(Published { release, .. })) = earlier
+            if let Some(Earlier::Published(published)) = earlier
+                && let release = &published.release
                 && (release.kind != Kind::Instructions || candidate.packed.contents.manifest.kind != Kind::Instructions)
                 && !self.0.contains_key(&release.digest)
             {
@@ -75,7 +76,7 @@ fn earlier<'a>(candidate: &Candidate, batch: &'a Batch, draft: &Draft) -> Option
         Some((version, other)) if published.is_none_or(|it| it.release.version < *version) => {
             (version, Earlier::InBatch(version, other))
         }
-        _ => (&published?.release.version, Earlier::Published(published?.clone())),
+        _ => (&published?.release.version, Earlier::Published(Box::new(published?.clone()))),
     };
     stated.is_none_or(|stated| log.is_taken(stated) || version::is_compatible(version, stated)).then_some(earlier)
 }

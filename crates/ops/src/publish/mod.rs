@@ -24,6 +24,8 @@ use self::version::Since;
 pub struct PublishOptions {
     /// Check everything, and write nothing.
     pub dry_run: bool,
+    /// In a dry run, do not compress what is far below the size limit. Its `digest` and `size` are then its files'.
+    pub uncompressed: bool,
     /// Publish what does not fail, and does not depend on what fails.
     pub keep_going: bool,
     /// Write the smallest allowed version into each manifest whose own will not do.
@@ -63,7 +65,7 @@ pub fn publish(
     options: &PublishOptions,
     observer: &dyn Observer,
 ) -> Result<Publication> {
-    let batch = Batch::pack(paths, options.name.as_ref(), observer);
+    let batch = Batch::pack(paths, options.name.as_ref(), options.dry_run && options.uncompressed, observer);
     if batch.candidates.is_empty() {
         return Ok(Publication { failed: batch.failed, ..Publication::default() });
     }

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
-use skillpkg_format::installed::{InstalledSkill, LinkMode};
-use skillpkg_format::lock::{Lock, LockedSkill, Source};
+use skillpkg_format::installed::{Installed, InstalledSkill, LinkMode};
+use skillpkg_format::lock::{Lock, LockedRegistry, LockedSkill, Source};
 use skillpkg_format::tarball::{self, Contents, FileRecord};
 use skillpkg_format::{Digest, ErrorKind, Kind, Name, Result};
 use skillpkg_registry::client::Wanted;
@@ -68,6 +68,28 @@ struct Download<'a> {
 }
 
 impl Session<'_> {
+    /// Whether `record` has confirmed these very skills against logs that have not moved since.
+    pub(super) fn is_still_confirmed(&mut self, lock: &Lock, record: &Installed) -> Result<bool> {
+        let is_same_lock = record.skills.iter().map(|skill| &skill.locked).eq(&lock.skills)
+            && record.confirmed.iter().map(|(registry, _)| registry).eq(&lock.registries);
+        self.registries.hold_to(lock);
+        let observer = self.observer;
+        for (registry, known) in record.confirmed.iter().filter(|_| is_same_lock) {
+            if !self.client(&registry.name)?.is_unchanged(&lock.names_from(registry.id), *known, observer)? {
+                return Ok(false);
+            }
+        }
+        Ok(is_same_lock)
+    }
+
+    /// The logs against which [`Self::fetch`] has confirmed `lock`.
+    pub(super) fn fingerprints(&mut self, lock: &Lock) -> Vec<(LockedRegistry, Digest)> {
+        let of = |registry: &LockedRegistry| {
+            Some((registry.clone(), self.client(&registry.name).ok()?.fingerprint(&lock.names_from(registry.id))?))
+        };
+        lock.registries.iter().filter_map(of).collect()
+    }
+
     pub(super) fn fetch(
         &mut self,
         lock: &Lock,
@@ -104,8 +126,7 @@ impl Session<'_> {
         self.registries.hold_to(lock);
         let mut failure = None;
         for registry in lock.registries.iter().filter(|registry| lock.registry(registry.id) == Some(registry)) {
-            let from_here = lock.skills.iter().filter(|skill| skill.source.registry() == Some(registry.id));
-            let check: Vec<_> = from_here.map(|skill| skill.name.base()).collect();
+            let check = lock.names_from(registry.id);
             let needed: Vec<_> =
                 downloads.iter().filter(|it| it.registry == registry.id && it.shelved.is_none()).collect();
             let wanted: Vec<_> =

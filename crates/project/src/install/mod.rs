@@ -120,15 +120,31 @@ impl Session<'_> {
         let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
         let record = self.installed();
         let survey = Survey::take(self, &plan.lock, record.as_ref(), options)?;
-        let mut fetched = self.fetch(&plan.lock, &survey.missing, options.link_mode.unwrap_or_default(), &mut stage)?;
-
-        let mut skills = Vec::new();
-        for (locked, confirmed) in plan.lock.skills.iter().zip(fetched.confirmed) {
-            let kept = || record.as_ref()?.skill(&locked.name).cloned();
-            let skill = fetched.skills.remove(&locked.name).or_else(kept).expect("a skill is either kept or fetched");
-            let (yanked, deprecated) = confirmed.map_or((None, None), |it| (it.published.yanked, it.deprecated));
-            skills.push(InstalledSkill { locked: locked.clone(), yanked, deprecated, ..skill });
-        }
+        let is_current = survey.record_is_believed && survey.missing.is_empty();
+        let is_current =
+            record.as_ref().filter(|_| is_current).map_or(Ok(false), |it| self.is_still_confirmed(&plan.lock, it))?;
+        // What tells whether the record must be written again.
+        let stamp = record.as_ref().map(|it| (it.checked, it.place.clone(), it.routes.clone()));
+        let (skills, confirmed, is_as_recorded) = match record {
+            Some(record) if is_current => (record.skills, record.confirmed, true),
+            record => {
+                let mut fetched =
+                    self.fetch(&plan.lock, &survey.missing, options.link_mode.unwrap_or_default(), &mut stage)?;
+                let mut skills = Vec::new();
+                for (locked, confirmed) in plan.lock.skills.iter().zip(fetched.confirmed) {
+                    let kept = || record.as_ref()?.skill(&locked.name).cloned();
+                    let skill =
+                        fetched.skills.remove(&locked.name).or_else(kept).expect("a skill is either kept or fetched");
+                    let (yanked, deprecated) =
+                        confirmed.map_or((None, None), |it| (it.published.yanked, it.deprecated));
+                    skills.push(InstalledSkill { locked: locked.clone(), yanked, deprecated, ..skill });
+                }
+                let confirmed = self.fingerprints(&plan.lock);
+                let is_as_recorded =
+                    record.is_some_and(|record| record.skills == skills && record.confirmed == confirmed);
+                (skills, confirmed, is_as_recorded)
+            }
+        };
         self.heed_yanks(&skills)?;
 
         for (skill, flag) in skills.iter().filter_map(|skill| Some((&skill.locked, skill.deprecated.as_ref()?))) {
@@ -153,8 +169,7 @@ impl Session<'_> {
         let removal = |name: &Name| Swap { name: name.clone(), new: None, back_up: survey.back_up.contains(name) };
         journal.swaps.extend(survey.unwanted.iter().map(removal));
 
-        let checked =
-            record.as_ref().filter(|_| survey.record_is_believed && journal.swaps.is_empty()).map(|it| it.checked);
+        let checked = stamp.as_ref().filter(|_| survey.record_is_believed && journal.swaps.is_empty()).map(|it| it.0);
         if checked.is_none() {
             stage.make()?;
         }
@@ -166,8 +181,9 @@ impl Session<'_> {
             place,
             skills,
             routes: plan.lock.routes.clone(),
+            confirmed,
         };
-        if record.as_ref() != Some(&installed) {
+        if !is_as_recorded || stamp != Some((installed.checked, installed.place.clone(), installed.routes.clone())) {
             stage.put_record(&installed)?;
         }
         self.stage_deliveries(&plan, &installed.skills, options, &mut stage, &mut journal)?;

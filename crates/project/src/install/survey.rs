@@ -80,7 +80,7 @@ impl<'a> Survey<'a> {
             let stays = lock.skill(&skill.locked.name).is_some_and(|locked| {
                 let keeps_mode =
                     locked.source.registry().is_none() || options.link_mode.is_none_or(|it| it == skill.link_mode);
-                keeps_mode && inspect::records(skill, locked)
+                keeps_mode && ((record_is_believed && skill.locked == *locked) || inspect::records(skill, locked))
             });
             if stays && record_is_believed && !options.force && inspect::looks_intact(&folder, skill) {
                 return Ok(Verdict::Keep);

@@ -215,7 +215,7 @@ impl Client {
                     Err(error) if error.kind == ErrorKind::NotFound => return Err(down),
                     outcome => outcome?,
                 }
-                observer.warn(down.hint("the cache is used instead, so a new yank or deprecation is not seen"));
+                observer.warn(cache_stands_in(down));
                 Ok(())
             }
             outcome => outcome,
@@ -233,4 +233,8 @@ impl Client {
         error!(NotFound, "the tarball of `{release}` is missing from {}", self.location)
             .hint("ask the registry's admin to run `skillpkg registry verify`")
     }
+}
+
+pub(super) fn cache_stands_in(down: Error) -> Error {
+    down.hint("the cache is used instead, so a new yank or deprecation is not seen")
 }

@@ -9,6 +9,7 @@ mod access;
 mod cache;
 mod database;
 mod download;
+mod glance;
 mod history;
 mod packs;
 mod save;

@@ -9,7 +9,6 @@ use skillpkg_format::{Result, error};
 use super::{Launch, interpreter};
 
 /// Tried in order when the manifest states no entry.
-const DEFAULT_FILES: [&str; 3] = ["skill.py", "current/skill.py", "skill.mjs"];
 
 pub(super) enum Runner {
     Warm(Function),
@@ -43,7 +42,7 @@ impl Runner {
             Some(Entry::Command(words)) => command(launch, words).map(Self::Command),
             Some(Entry::Code { file, function: name }) => function(launch, file, name.clone()).map(Self::Warm),
             None => {
-                let file = DEFAULT_FILES.into_iter().find(|file| launch.folder.join(file).is_file());
+                let file = Entry::DEFAULT_FILES.into_iter().find(|file| launch.folder.join(file).is_file());
                 function(launch, file.unwrap_or(DEFAULT_FILES[0]), None).map(Self::Warm)
             }
         }
