@@ -8,8 +8,6 @@ use skillpkg_format::{Result, error};
 
 use super::{Launch, interpreter};
 
-/// Tried in order when the manifest states no entry.
-
 pub(super) enum Runner {
     Warm(Function),
     Command(Program),
@@ -43,7 +41,7 @@ impl Runner {
             Some(Entry::Code { file, function: name }) => function(launch, file, name.clone()).map(Self::Warm),
             None => {
                 let file = Entry::DEFAULT_FILES.into_iter().find(|file| launch.folder.join(file).is_file());
-                function(launch, file.unwrap_or(DEFAULT_FILES[0]), None).map(Self::Warm)
+                function(launch, file.unwrap_or(Entry::DEFAULT_FILES[0]), None).map(Self::Warm)
             }
         }
     }
