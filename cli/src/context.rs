@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use etcetera::BaseStrategy;
 use skillpkg_format::installed::UserFolders;
+use skillpkg_format::token::Token;
 use skillpkg_format::{Name, Result, error};
 use skillpkg_project::{Environment, Project, RegistryChoice, Session};
 use skillpkg_quality::semantic;
 use skillpkg_registry::Home;
 use skillpkg_registry::client::{Access, Client, Identity, KeySource};
+use skillpkg_registry::store::outside::Credentials;
 use skillpkg_runtime::Host;
 
 use crate::ui::Ui;
@@ -78,7 +80,15 @@ impl<'a> Context<'a> {
             None => KeySource::Home,
         };
         let name = variable("USER").and_then(|user| user.parse().ok()).map_or_else(|| "admin".parse(), Ok)?;
-        Ok(Access { home: self.home()?, offline, identity: Identity { name, key } })
+        let token =
+            variable("SKILLPKG_TOKEN").map(|text| text.parse::<Token>().map_err(|it| it.context("`SKILLPKG_TOKEN`")));
+        Ok(Access {
+            home: self.home()?,
+            offline,
+            identity: Identity { name, key },
+            token: token.transpose()?,
+            object_store: Credentials::from_variables(variable),
+        })
     }
 
     /// Where the embedding model comes from. A command with `--offline` sets that field itself.

@@ -1,40 +1,43 @@
 //! `skillpkg-server`: serves one registry over HTTP.
 
+mod auth;
+mod catalog;
 mod directory;
+mod discovery;
 mod find;
+mod listen;
+mod observe;
 mod read;
+mod reports;
 mod response;
 mod routes;
 mod submit;
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use clap::Parser;
-use skillpkg_format::{Result, error};
+use skillpkg_format::{Result, error, period};
 use skillpkg_registry::Location;
 use skillpkg_registry::store::Store;
+use skillpkg_registry::store::outside::Credentials;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tracing::Level;
+
+use crate::auth::Door;
 
 const TARBALL_CACHE_BYTES: u64 = 48 << 20;
 
-/// How long requests may run on after a signal to stop.
-const GRACE: Duration = Duration::from_secs(10);
-
 /// Serves a skillpkg registry over HTTP
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "Example:\n  skillpkg-server --registry /srv/skills.git --listen 127.0.0.1:7878 --public"
-)]
+#[command(version, after_help = "Example:\n  skillpkg-server --registry /srv/skills.git --listen 127.0.0.1:7878")]
 struct Args {
-    /// The registry to serve, as made by `skillpkg registry init`
-    #[arg(long, value_name = "PATH")]
+    /// The registry: a path, as made by `skillpkg registry init`, or the git URL of an upstream to be a replica of
+    #[arg(long, value_name = "LOCATION")]
     registry: String,
 
     /// The address to listen on; port 0 takes a free port
@@ -45,9 +48,21 @@ struct Args {
     #[arg(long)]
     public: bool,
 
-    /// The URL at which clients reach the server, when that is a proxy's
+    /// A URL at which clients reach the server, and so one that tokens may name [default: its address]
     #[arg(long, value_name = "URL", value_parser = http_url)]
-    url: Option<String>,
+    url: Vec<String>,
+
+    /// Where reports and a replica's mirror are kept [default: in a registry on disk, else a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+
+    /// How long a client may take to send a request's head, stay idle, or leave an answer unread
+    #[arg(long, value_name = "PERIOD", default_value = "30s", value_parser = period::parse)]
+    client_timeout: u64,
+
+    /// `debug` adds a line for every read
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
 }
 
 fn http_url(text: &str) -> Result<String> {
@@ -59,7 +74,12 @@ fn http_url(text: &str) -> Result<String> {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false).init();
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(args.log_level);
+    if io::stderr().is_terminal() {
+        log.init()
+    } else {
+        log.json().flatten_event(true).init()
+    }
     let Err(error) = run(args) else { return ExitCode::SUCCESS };
     let hint = error.hint.as_ref().map(|hint| format!("hint: {hint}\n")).unwrap_or_default();
     let _ = write!(io::stderr(), "error: {error}\n{hint}");
@@ -67,23 +87,32 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
-    if !args.public {
-        return Err(error!(Invalid, "a private server needs tokens, which this version does not have")
-            .hint("pass `--public` to let anyone who can reach the server read every skill"));
-    }
-    let Location::Disk(path) = Location::parse(&args.registry, Path::new("."))? else {
-        return Err(error!(Invalid, "the server can only serve a registry on its own disk")
-            .hint("give `--registry` the path of one, or make one with `skillpkg registry init PATH`"));
+    let location = Location::parse(&args.registry, Path::new("."))?;
+    let mut _scratch = None;
+    let data = match (&args.data, &location) {
+        (_, Location::Http(_)) => {
+            return Err(error!(
+                Invalid,
+                "the server serves a registry on its own disk or on a git host, not another server"
+            )
+            .hint("give `--registry` a `git+` URL, or a path from `skillpkg registry init PATH`"));
+        }
+        (Some(data), _) => data.clone(),
+        (None, Location::Disk(path)) => path.join("skillpkg-data"),
+        (None, _) => _scratch.insert(tempfile::Builder::new().prefix("skillpkg-server-").tempdir()?).path().to_owned(),
     };
-    let store = Store::open_caching(&path, TARBALL_CACHE_BYTES)?;
+    let credentials =
+        Credentials::from_variables(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()));
+    let Location::Disk(path) = &location else { unreachable!() };
+    let store = Store::open_caching(path, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(serve(store, args));
+    let outcome = runtime.block_on(serve(store, &location, data, args));
     // A write that is dropped here was never acknowledged, and lands whole or not at all.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(store: Store, args: Args) -> Result<()> {
+async fn serve(store: Store, location: &Location, data: PathBuf, args: Args) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = TcpListener::bind(&args.listen).await.map_err(|fault| {
         error!(Io, "cannot listen on `{}`: {fault}", args.listen)
@@ -91,23 +120,24 @@ async fn serve(store: Store, args: Args) -> Result<()> {
     })?;
     let address = listener.local_addr()?;
     writeln!(io::stdout(), "listening on http://{address}")?;
-    let url = args.url.unwrap_or_else(|| format!("http://{address}"));
-    tracing::info!(registry = %store.path().display(), %url, "serving");
+    let urls = if args.url.is_empty() { own_urls(address)? } else { args.url };
+    tracing::info!(registry = %location, url = urls[0], public = args.public, "serving");
 
-    // This fails only for a connection that is already gone.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let stop = CancellationToken::new();
-    let server =
-        axum::serve(listener, routes::router(store, url)).with_graceful_shutdown(stop.clone().cancelled_owned());
-    let server = tokio::spawn(server.into_future());
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    tracing::info!("stopping");
-    stop.cancel();
-    if tokio::time::timeout(GRACE, server).await.is_err() {
-        tracing::warn!("dropped the requests that were still running after {} s", GRACE.as_secs());
-    }
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let router = routes::router(store, Door::new(args.public, urls), data);
+    listen::serve(listener, router, Duration::from_secs(args.client_timeout.max(1)), stop).await;
     Ok(())
+}
+
+/// The URLs that surely mean this server. A request's `Host` cannot say: another server could replay a token with it.
+fn own_urls(address: SocketAddr) -> Result<Vec<String>> {
+    let (ip, port) = (address.ip(), address.port());
+    let own = if ip.is_unspecified() { SocketAddr::from(([127, 0, 0, 1], port)) } else { address };
+    let by_name = own.ip().is_loopback().then(|| format!("localhost:{port}"));
+    [own.to_string()].into_iter().chain(by_name).map(|host| http_url(&format!("http://{host}"))).collect()
 }

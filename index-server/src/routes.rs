@@ -1,19 +1,23 @@
 //! Which path does what.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::routing::{get, post};
+use axum::{Router, middleware};
 use skillpkg_format::error;
 use skillpkg_format::log::REGISTRY_LOG;
 use skillpkg_registry::store::Store;
 use skillpkg_registry::wire::{DEPENDENTS_PATH, FETCH_PATH, NAMES_PATH, SEARCH_PATH, SIMILAR_PATH, SUBMIT_PATH};
 use tokio::sync::Semaphore;
 
+use crate::auth::{self, Door};
 use crate::directory::LiveDirectory;
+use crate::observe::{self, Metrics};
+use crate::reports::Reports;
 use crate::response::Refusal;
-use crate::{find, read, submit};
+use crate::{catalog, discovery, find, read, reports, submit};
 
 /// Each holds a thread while its body arrives. The rest wait, so that readers always find one.
 const SUBMISSIONS_AT_ONCE: usize = 16;
@@ -24,15 +28,25 @@ pub struct Server {
     pub directory: LiveDirectory,
     pub submissions: Arc<Semaphore>,
     /// As clients reach it.
-    url: Arc<str>,
+    pub url: Arc<str>,
+    pub door: Arc<Door>,
+    pub reports: Reports,
+    pub metrics: Arc<Metrics>,
 }
 
-pub fn router(store: Store, url: String) -> Router {
+pub fn router(store: Store, door: Door, data: PathBuf) -> Router {
     let directory = LiveDirectory::new(store.clone());
     directory.catch_up_soon();
-    Router::new()
-        .route("/", get(front_page))
-        .route("/healthz", get(read::health))
+    let server = Server {
+        reports: Reports::new(store.clone(), data),
+        store,
+        directory,
+        submissions: Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)),
+        url: door.urls[0].as_str().into(),
+        door: Arc::new(door),
+        metrics: Metrics::new(),
+    };
+    let guarded = Router::new()
         .route(&format!("/{REGISTRY_LOG}"), get(read::registry_log))
         .route("/index/{shard}/{file}", get(read::skill_log))
         .route("/packages/{shard}/{file}", get(read::package))
@@ -42,17 +56,14 @@ pub fn router(store: Store, url: String) -> Router {
         .route(&format!("/{SEARCH_PATH}"), get(find::search))
         .route(&format!("/{SIMILAR_PATH}"), post(find::similar))
         .route(&format!("/{DEPENDENTS_PATH}/{{name}}"), get(find::dependents))
+        .route("/metrics", get(observe::metrics))
+        .merge(discovery::routes())
+        .merge(reports::routes())
         .fallback(unknown_path)
-        .with_state(Server {
-            store,
-            directory,
-            submissions: Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)),
-            url: url.into(),
-        })
-}
-
-async fn front_page(State(server): State<Server>) -> String {
-    format!("This is a skillpkg registry. To use it:\n\n  skillpkg install NAME --registry {}\n", server.url)
+        .layer(middleware::from_fn_with_state(server.clone(), auth::admit));
+    // The catalog guards its own pages, since it answers a stranger with one.
+    let all = guarded.merge(catalog::routes()).route("/healthz", get(read::health));
+    all.layer(middleware::from_fn_with_state(server.metrics.clone(), observe::record)).with_state(server)
 }
 
 async fn unknown_path(State(server): State<Server>) -> Refusal {

@@ -31,7 +31,6 @@ fn it_refuses_to_start_with_the_cause_and_the_next_step() {
     let (path, taken) = (registry.store.path().to_str().unwrap(), server.address());
     let inside = format!("{path}/objects");
     for (args, code, words) in [
-        (vec!["--registry", path, "--listen", "127.0.0.1:0"], 1, ["needs tokens", "pass `--public`"]),
         (vec!["--registry", &inside, "--public"], 1, ["there is no registry at", "skillpkg registry init"]),
         (vec!["--registry", &server.url, "--public"], 1, ["its own disk", "skillpkg registry init"]),
         (vec!["--registry", path, "--public", "--listen", taken], 1, ["cannot listen on", "a free address"]),

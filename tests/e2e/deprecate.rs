@@ -1,10 +1,8 @@
 //! Flagging a skill: what is written, what is refused, and who may do it.
 
 use serde_json::{Value, json};
-use skillpkg_format::SecretKey;
-use skillpkg_format::log::{Check, REGISTRY_LOG, RegistryAction, RegistryLog, Role};
 
-use crate::support::{Outcome, Server, Skill, World, read, write};
+use crate::support::{Outcome, Server, Skill, World};
 
 /// Requires each of `parameters`, a string.
 fn taking(id: &str, parameters: &[&str]) -> Skill {
@@ -39,21 +37,6 @@ fn unwritten(world: &World, command: impl FnOnce() -> Outcome) -> Outcome {
 #[track_caller]
 fn refused(world: &World, words: &str) -> Outcome {
     unwritten(world, || flag(world, words)).failed()
-}
-
-/// A new member who owns nothing.
-fn publisher_of(admin: &World) -> World {
-    let (publisher, clone) = (admin.user("publisher"), admin.path("clone"));
-    let [signer, key] = [admin, &publisher].map(|it| SecretKey::load_or_create(&it.home.join("key")).unwrap());
-    let add =
-        RegistryAction::AddMember { name: "publisher".parse().unwrap(), key: key.public(), role: Role::Publisher };
-    admin.git(&admin.path(""), ["clone", "registry.git", "clone"]);
-    let text = read(&clone.join(REGISTRY_LOG));
-    let log = RegistryLog::read(text.as_bytes(), Check::All).unwrap();
-    write(&clone.join(REGISTRY_LOG), text + &log.append(add, &signer, jiff::Timestamp::now()).unwrap().1);
-    admin.git(&clone, ["commit", "--all", "--message", "Add a publisher"]);
-    admin.git(&clone, ["push"]);
-    publisher
 }
 
 fn flagged(world: &World, name: &str) -> Vec<bool> {
@@ -166,7 +149,7 @@ fn the_skills_that_still_use_it_are_listed() {
 #[test]
 fn only_an_owner_or_an_admin_may_flag_or_lift() {
     let admin = with_query();
-    let publisher = publisher_of(&admin);
+    let publisher = admin.member("publisher", "publisher");
     refused(&admin.user("stranger"), "query").says("not a member");
     refused(&publisher, "query").says("`query` is owned by `home`").says("ask an owner of `query`");
     refused(&publisher, "query --dry-run").says("`query` is owned by `home`");

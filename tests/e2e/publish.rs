@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use skillpkg_format::log::{Check, REGISTRY_LOG, RegistryAction, RegistryLog, Role, skill_log_path};
+use skillpkg_format::log::{Check, REGISTRY_LOG, RegistryAction, RegistryLog, skill_log_path};
 use skillpkg_format::{Digest, SecretKey};
 
 use crate::support::{Server, Skill, World, files_in, read, write};
@@ -43,13 +43,6 @@ fn govern(admin: &World, action: impl FnOnce(&RegistryLog) -> RegistryAction) {
         let (_, line) = log.clone().append(action(&log), &key_of(admin), jiff::Timestamp::now()).unwrap();
         write(&clone.join(REGISTRY_LOG), text + &line);
     });
-}
-
-fn add_publisher(admin: &World) -> World {
-    let publisher = admin.user("publisher");
-    let (name, key) = ("publisher".parse().unwrap(), key_of(&publisher).public());
-    govern(admin, |_| RegistryAction::AddMember { name, key, role: Role::Publisher });
-    publisher
 }
 
 #[test]
@@ -167,7 +160,7 @@ fn only_members_publish_and_only_to_their_own_names() {
     let key = stranger.run(["key", "show"]).ok().stdout;
     stranger.run(["publish"]).failed().says("not a member").says(key.trim());
 
-    let publisher = add_publisher(&admin);
+    let publisher = admin.member("publisher", "publisher");
     publisher.run(["publish", "--dry-run"]).failed().says("`pdf` is owned by `home`");
     publisher.run(["publish"]).failed().says("`pdf` is owned by `home`");
     publisher.run(["yank", "pdf@1.0.0"]).failed().says("`pdf` is owned by `home`");
@@ -179,7 +172,7 @@ fn only_members_publish_and_only_to_their_own_names() {
 #[test]
 fn a_revocation_voids_cached_entries_and_verify_lists_them() {
     let admin = World::with_registry();
-    let publisher = add_publisher(&admin);
+    let publisher = admin.member("publisher", "publisher");
     publisher.publish([Skill::new("pdf@1.0.0")]).ok();
     admin.run(["info", "pdf"]).ok();
     let key = key_of(&publisher).public();

@@ -45,7 +45,7 @@ pub struct Args {
     ramp: Option<u64>,
 
     /// When the ramp starts, such as `2027-03-01T09:00Z`; a date alone means midnight UTC [default: now]
-    #[arg(long, value_name = "TIME", requires = "ramp", value_parser = time)]
+    #[arg(long, value_name = "TIME", requires = "ramp", value_parser = period::parse_time)]
     start: Option<Timestamp>,
 
     /// Lift a halt, or start a paused or aborted route again
@@ -75,11 +75,6 @@ fn percent(text: &str) -> Result<f64, Error> {
     number
         .filter(|number| (0.0..=100.0).contains(number))
         .ok_or_else(|| error!(Invalid, "expected a number from 0 to 100"))
-}
-
-fn time(text: &str) -> Result<Timestamp, Error> {
-    let parsed = text.parse().or_else(|_| format!("{text}T00:00Z").parse());
-    parsed.map_err(|_| error!(Invalid, "expected a date, or a time with its zone such as `2027-03-01T09:00Z`"))
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {

@@ -16,13 +16,16 @@ mod install;
 mod key;
 mod list;
 mod lock;
+mod member;
 mod new;
 mod outdated;
+mod owner;
 mod pack;
 mod promote;
 mod publish;
 mod registry;
 mod remove;
+mod report;
 mod review;
 mod rollback;
 mod running;
@@ -30,6 +33,7 @@ mod search;
 mod serve;
 mod stats;
 mod test;
+mod token;
 mod tools;
 mod tree;
 mod update;
@@ -78,6 +82,7 @@ commands! {
     cutover,
     stats,
     audit,
+    report,
     call,
     serve,
     tools,
@@ -91,7 +96,10 @@ commands! {
     publish,
     yank,
     deprecate,
+    owner,
     registry,
+    member,
+    token,
     key,
     cache,
     completions,

@@ -1,6 +1,7 @@
 use serde_json::json;
+use skillpkg_format::log::REGISTRY_LOG;
 use skillpkg_format::text::count;
-use skillpkg_format::{Error, Observer, Result, error};
+use skillpkg_format::{Error, Name, Observer, Result, error};
 use skillpkg_registry::Location;
 
 use crate::context::{Context, RegistryOption};
@@ -25,6 +26,16 @@ enum Command {
     /// Check every signature and tarball of a registry, and list its void entries
     #[command(after_help = "Example:\n  skillpkg registry verify --registry /srv/skills.git")]
     Verify(RegistryOption),
+    /// Show what a registry lacks of all that you have seen of it, as after a restore from backup
+    #[command(after_help = "Example:\n  skillpkg registry trust --reset")]
+    Trust {
+        /// Accept the registry as it is now. A lock still refuses other files for its versions
+        #[arg(long)]
+        reset: bool,
+
+        #[command(flatten)]
+        registry: RegistryOption,
+    },
     /// Drop the id that a location is pinned to, after its registry was replaced on purpose
     ///
     /// The next command trusts whichever registry it finds there. A project's own `id` and its locks still hold.
@@ -36,6 +47,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     match args.command {
         Command::Init { path } => init(&path, context),
         Command::Verify(registry) => verify(&registry, context),
+        Command::Trust { reset, registry } => trust(reset, &registry, context),
         Command::Forget(registry) => forget(&registry, context),
     }
 }
@@ -87,6 +99,35 @@ fn verify(registry: &RegistryOption, context: &Context) -> Result<()> {
     let repair = "restore the damaged files from the registry's git history or a backup";
     let summary = error!(Untrusted, "{} has {}", client.location(), count(faults.len(), "fault"));
     Err(summary.with_details(audit.faults.into_iter().map(|fault| fault.hint(repair))))
+}
+
+fn trust(reset: bool, registry: &RegistryOption, context: &Context) -> Result<()> {
+    let (mut client, ui) = (context.client(registry, false)?, context.ui);
+    let losses = client.losses(reset, ui)?;
+    let (id, location) = (client.pin()?, client.location());
+    ui.result(&json!({ "id": id, "lost": losses, "reset": reset }), || {
+        let mut table = Table::new(["Log", "Lines seen", "Lines now", "Releases lost"]);
+        for loss in &losses {
+            let releases: Vec<_> = loss.releases.iter().map(ToString::to_string).collect();
+            let log = loss.skill.as_ref().map_or(REGISTRY_LOG, Name::as_str);
+            table.row([log.into(), loss.lines_seen.into(), loss.lines_now.into(), releases.join(", ").into()]);
+        }
+        match (losses.is_empty(), id) {
+            (true, Some(id)) => {
+                ui.status("Trusted", format!("{location}, whose id is {id}, holds all that you have seen"))
+            }
+            (true, None) => ui.status("Unchanged", format!("{location} does not exist yet")),
+            (false, _) => ui.out(table),
+        }
+        if reset && !losses.is_empty() {
+            ui.status("Accepted", format!("{location} as it is now; a lost yank or revocation must be made again"));
+        }
+    });
+    if reset || losses.is_empty() {
+        return Ok(());
+    }
+    Err(error!(Untrusted, "{location} has lost lines of {}", count(losses.len(), "log"))
+        .hint("if its admin confirms a restore from backup, accept that with `skillpkg registry trust --reset`"))
 }
 
 fn forget(registry: &RegistryOption, context: &Context) -> Result<()> {

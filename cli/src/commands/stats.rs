@@ -1,8 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, civil};
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 use skillpkg_format::call::{CallRecord, code};
@@ -31,7 +30,7 @@ pub struct Args {
     env: EnvOption,
 
     /// Only calls in this last stretch of time, such as `7d` or `2h`, or since a date in UTC or an RFC 3339 time
-    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    #[arg(long, value_name = "WHEN", value_parser = skillpkg_format::period::parse_past)]
     since: Option<Timestamp>,
 
     /// Read this log, and the files rotated from it, in place of the environment's; may be repeated
@@ -41,14 +40,6 @@ pub struct Args {
     /// Show the calls of one trace, in order
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
-}
-
-fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = |span: Span| Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(span.abs());
-    let in_utc = |time: civil::DateTime| time.to_zoned_datetime(TimeZone::UTC);
-    let text = text.trim();
-    let other = || text.parse().and_then(ago).or_else(|_| text.parse().and_then(in_utc)).map(|it| it.timestamp());
-    text.parse().or_else(|_| other()).map_err(|_| "expected a stretch of time such as `7d`, or a date")
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {

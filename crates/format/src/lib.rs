@@ -19,6 +19,7 @@ mod range;
 pub mod skill;
 pub mod tarball;
 pub mod text;
+pub mod token;
 
 pub use digest::{Digest, Hashing};
 pub use error::{Error, ErrorKind, Report, Result, Warning};

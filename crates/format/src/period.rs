@@ -1,4 +1,6 @@
-//! Lengths of time, as people type and read them.
+//! Times and lengths of time, as people type and read them.
+
+use jiff::Timestamp;
 
 use crate::{Result, error};
 
@@ -13,6 +15,21 @@ pub fn parse(text: &str) -> Result<u64> {
         .ok()
         .and_then(|it| it.as_secs().try_into().ok())
         .ok_or_else(|| error!(Invalid, "`{text}` is not a length of time such as `90s`, `12h` or `14d`"))
+}
+
+/// A time with its zone, or a date, which stands for its start in UTC.
+pub fn parse_time(text: &str) -> Result<Timestamp> {
+    let parsed = text.trim().parse().or_else(|_| format!("{}T00:00Z", text.trim()).parse());
+    parsed.map_err(|_| error!(Invalid, "expected a date, or a time with its zone such as `2027-03-01T09:00Z`"))
+}
+
+/// As [`parse_time`], or a length of time, which stands for that long ago.
+pub fn parse_past(text: &str) -> Result<Timestamp> {
+    let ago = |seconds: u64| Timestamp::from_second(Timestamp::now().as_second().saturating_sub_unsigned(seconds)).ok();
+    let time = parse_time(text).ok().or_else(|| parse(text).ok().and_then(ago));
+    time.ok_or_else(|| {
+        error!(Invalid, "expected a length of time such as `7d`, a date, or a time such as `2027-03-01T09:00Z`")
+    })
 }
 
 /// The two largest units, as in `1d 12h`.

@@ -446,7 +446,11 @@ impl Session<'_> {
             }
         }
         let ids = |lock: &Lock| lock.registries.iter().map(|it| (it.name.clone(), it.id)).collect::<Vec<_>>();
+        let stands = |it: &lock::LockedRegistry| {
+            self.registries.client(&it.name).registry().is_some_and(|log| log.contains(it.head))
+        };
         if ids(&lock) == ids(&old)
+            && old.registries.iter().all(stands)
             && (&lock.skills, &lock.onward, &lock.routes) == (&old.skills, &old.onward, &old.routes)
         {
             lock = old;

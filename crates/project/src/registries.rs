@@ -143,14 +143,14 @@ impl Registries {
         let Some(locked) = skill.source.registry().and_then(|id| lock.registry(id)) else { return Ok(None) };
         let client = self.client(&locked.name);
         let (name, version, location) = (&skill.name.base(), &skill.version, client.location());
-        let Some(registry) = client.registry().filter(|registry| registry.id() == locked.id) else {
+        if client.registry().is_none_or(|registry| registry.id() != locked.id) {
             return Err(error!(
                 Untrusted,
                 "`{name}` is locked to the registry `{}`, and {location} is not it", locked.id
             )
             .hint("use that registry or a mirror of it, or move the project with `skillpkg update`"));
-        };
-        if !registry.contains(locked.head) {
+        }
+        if !client.honours(locked.head) {
             return Err(error!(Untrusted, "`registry.log` of {location} lacks a line that the lock records")
                 .hint("the registry was rolled back or rewritten: ask its admin"));
         }

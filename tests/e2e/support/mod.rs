@@ -72,6 +72,13 @@ impl World {
         Self { home: self.path(name), ..self.clone() }
     }
 
+    /// Another user, whom this one, an admin, adds to the registry.
+    pub fn member(&self, name: &str, role: &str) -> Self {
+        let member = self.user(name);
+        self.run(["member", "add", name, "--role", role, "--key", &member.run(["key", "show"]).ok().stdout]).ok();
+        member
+    }
+
     /// The same user in another project.
     pub fn project(&self, name: &str) -> Self {
         fs_err::create_dir_all(self.path(name)).unwrap();

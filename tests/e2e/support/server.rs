@@ -17,6 +17,13 @@ impl Server {
         Self::spawn(command.arg("--registry").arg(registry).args(["--listen", "127.0.0.1:0", "--public"]))
     }
 
+    /// As [`Self::start`], for members only.
+    pub fn private(world: &World, registry: &Path) -> Self {
+        Self::spawn(
+            world.command(program("skillpkg-server")).arg("--registry").arg(registry).args(["--listen", "127.0.0.1:0"]),
+        )
+    }
+
     /// A plain static server over `folder`.
     pub fn static_files(folder: &Path) -> Self {
         Self::spawn(Command::new("python3").args(["-u", "-m", "http.server", "0", "-b", "127.0.0.1", "-d"]).arg(folder))

@@ -64,6 +64,7 @@ pub enum RegistryAction {
         role: Role,
     },
     Revoke(Revocation),
+    /// An admin's stops any token with this id; another member's, only their own.
     RevokeToken {
         id: String,
     },
@@ -170,5 +171,11 @@ impl Deprecation {
         let replacement = self.replacement.as_ref().map(|it| format!("; use `{it}` instead")).unwrap_or_default();
         let sunset = self.sunset.map(|date| format!("; its sunset is {date}")).unwrap_or_default();
         format!("is deprecated: {}{replacement}{sunset}", self.reason.trim_end_matches('.'))
+    }
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
     }
 }

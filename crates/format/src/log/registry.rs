@@ -24,7 +24,8 @@ pub struct Member {
 #[derive(Clone, Debug, Default)]
 struct Roster {
     members: BTreeMap<PublicKey, Member>,
-    revoked_tokens: BTreeSet<String>,
+    /// Each id, with the key whose token it stops; an admin stops anyone's.
+    revoked_tokens: BTreeSet<(String, Option<PublicKey>)>,
     void: Vec<Void>,
 }
 
@@ -140,7 +141,7 @@ impl RegistryLog {
 
     pub(super) fn verifier(&self, key: &PublicKey, check: Check) -> Result<&VerifyingKey> {
         self.verifiers.get(key).ok_or_else(|| match check {
-            Check::New => not_a_member(key),
+            Check::New => not_a_member(),
             _ => error!(Untrusted, "the entry is signed by `{key}`, which is no member's key"),
         })
     }
@@ -151,6 +152,12 @@ impl RegistryLog {
 
     pub fn head(&self) -> Head {
         self.chain.head().expect("a registry has a first line")
+    }
+
+    /// The head before the first line from `time` on, or the last head. The first line always stands.
+    pub fn head_before(&self, time: Option<Timestamp>) -> Head {
+        let lines = self.entries.iter().take_while(|entry| is_before(entry.time, time)).count().max(1);
+        Head { lines, hash: self.chain.hashes[lines - 1] }
     }
 
     /// Whether this log passes through `head`.
@@ -180,8 +187,8 @@ impl RegistryLog {
         self.member(key).map_or_else(|| key.to_string(), |member| member.name.to_string())
     }
 
-    pub fn is_token_revoked(&self, id: &str) -> bool {
-        self.roster.revoked_tokens.contains(id)
+    pub fn is_token_revoked(&self, id: &str, minted_by: &PublicKey) -> bool {
+        [None, Some(*minted_by)].into_iter().any(|key| self.roster.revoked_tokens.contains(&(id.to_owned(), key)))
     }
 
     pub fn void(&self) -> &[Void] {
@@ -217,7 +224,7 @@ impl Roster {
 
     fn require_admin(&self, key: &PublicKey) -> Result<()> {
         match self.members.get(key) {
-            None => Err(not_a_member(key)),
+            None => Err(not_a_member()),
             Some(member) if member.revoked.is_some() => bail!(Denied, "the key of `{}` is revoked", member.name),
             Some(member) if member.role != Role::Admin => bail!(Denied, "`{}` is not an admin", member.name),
             Some(_) => Ok(()),
@@ -237,14 +244,17 @@ impl Roster {
     }
 
     fn apply(&mut self, entry: &Entry<RegistryAction>) -> Result<()> {
-        if !matches!(entry.action, RegistryAction::Init { .. }) {
-            self.require_admin(&entry.key)?;
+        let as_admin = self.require_admin(&entry.key);
+        match entry.action {
+            RegistryAction::Init { .. } => {}
+            RegistryAction::RevokeToken { .. } if self.active().any(|member| member.key == entry.key) => {}
+            _ => as_admin.clone()?,
         }
         match &entry.action {
             RegistryAction::Init { admin, .. } => self.add(admin, entry.key, Role::Admin, entry.time),
             RegistryAction::AddMember { name, key, role } => self.add(name, *key, *role, entry.time),
             RegistryAction::RevokeToken { id } => {
-                self.revoked_tokens.insert(id.clone());
+                self.revoked_tokens.insert((id.clone(), as_admin.is_err().then_some(entry.key)));
                 Ok(())
             }
             RegistryAction::Revoke(revocation) => {
@@ -261,9 +271,14 @@ impl Roster {
     }
 }
 
-pub(super) fn not_a_member(key: &PublicKey) -> Error {
+/// Entries keep whole seconds, so one from the very second of `limit` is not before it.
+pub(super) fn is_before(time: Timestamp, limit: Option<Timestamp>) -> bool {
+    limit.is_none_or(|limit| time.as_second() < limit.as_second())
+}
+
+/// Has no hint: the client, which knows its user's name, adds the line to send to an admin.
+pub(super) fn not_a_member() -> Error {
     error!(Denied, "your key is not a member of this registry")
-        .hint(format!("ask an admin to run `skillpkg member add YOUR_NAME --key '{key}'`"))
 }
 
 /// Names the line of a fault, unless that line is only now being written.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use semver::{BuildMetadata, Version};
 
 use super::line::{Chain, Line, lines};
-use super::registry::{locate, not_a_member};
+use super::registry::{is_before, locate, not_a_member};
 use super::{Check, Deprecation, Entry, Head, RegistryLog, Release, Role, SkillAction, Void, Yank, skill_log_path};
 use crate::{Digest, Name, PublicKey, Result, SecretKey, bail, error};
 
@@ -16,6 +16,8 @@ pub struct Published {
     pub release: Release,
     /// The hash of its line, which locks record.
     pub entry: Digest,
+    /// Counted from 1.
+    pub line: usize,
     pub signer: PublicKey,
     pub time: Timestamp,
     pub yanked: Option<Yank>,
@@ -26,6 +28,8 @@ pub struct Published {
 pub struct SkillLog {
     name: Name,
     chain: Chain,
+    /// Who signed each line, and when they say they did.
+    stamps: Vec<(PublicKey, Timestamp)>,
     /// Lowest version first.
     releases: Vec<Published>,
     /// The versions of void releases, without build metadata.
@@ -45,6 +49,7 @@ impl SkillLog {
         Self {
             chain: Chain { registry: Some(registry.id()), skill: Some(name.clone()), hashes: Vec::new() },
             name,
+            stamps: Vec::new(),
             releases: Vec::new(),
             burnt: BTreeSet::new(),
             owners: Vec::new(),
@@ -81,6 +86,11 @@ impl SkillLog {
         Err(error!(Untrusted, "the log lacks a line that a revocation vouches for").at(skill_log_path(&self.name)))
     }
 
+    /// The next line, whether or not the rules would take it.
+    pub fn sign(&self, action: SkillAction, key: &SecretKey, time: Timestamp) -> String {
+        self.chain.sign(action, key, time)
+    }
+
     /// Signs `action` as the next line, and returns the longer log and that line.
     pub fn append(
         self,
@@ -89,7 +99,7 @@ impl SkillLog {
         time: Timestamp,
         registry: &RegistryLog,
     ) -> Result<(Self, String)> {
-        let line = self.chain.sign(action, key, time);
+        let line = self.sign(action, key, time);
         Ok((self.extend(line.as_bytes(), registry, Check::New)?, line))
     }
 
@@ -112,6 +122,7 @@ impl SkillLog {
         if !vouched_for {
             line.verify(verifier)?;
         }
+        self.stamps.push((key, line.entry.time));
         let released = match &line.entry.action {
             SkillAction::Release(release) => Some(without_build(&release.version)),
             _ => None,
@@ -142,7 +153,7 @@ impl SkillLog {
 
     fn apply(&mut self, entry: Entry<SkillAction>, hash: Digest, registry: &RegistryLog) -> Result<()> {
         let name = self.name.clone();
-        let member = registry.member(&entry.key).ok_or_else(|| not_a_member(&entry.key))?;
+        let member = registry.member(&entry.key).ok_or_else(not_a_member)?;
         let is_admin = member.role == Role::Admin;
         if member.role == Role::Reader {
             bail!(Denied, "`{}` is a reader, and cannot write to this registry", member.name);
@@ -165,7 +176,14 @@ impl SkillLog {
                     self.owners = vec![entry.key];
                     self.name = entry.skill.unwrap_or(name);
                 }
-                let published = Published { release, entry: hash, signer: entry.key, time: entry.time, yanked: None };
+                let published = Published {
+                    release,
+                    entry: hash,
+                    line: self.chain.hashes.len() + 1,
+                    signer: entry.key,
+                    time: entry.time,
+                    yanked: None,
+                };
                 self.releases.insert(place, published);
             }
             SkillAction::Yank { version, yank } => {
@@ -215,6 +233,13 @@ impl SkillLog {
 
     pub fn head(&self) -> Option<Head> {
         self.chain.head()
+    }
+
+    /// The last line of `key` that comes before any line from `time` on.
+    pub fn last_signed_by(&self, key: &PublicKey, time: Option<Timestamp>) -> Option<Head> {
+        let earlier = self.stamps.iter().take_while(|(_, signed)| is_before(*signed, time)).count();
+        let index = self.stamps[..earlier].iter().rposition(|(signer, _)| signer == key)?;
+        Some(Head { lines: index + 1, hash: self.chain.hashes[index] })
     }
 
     /// Whether this log passes through `head`.

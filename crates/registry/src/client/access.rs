@@ -3,7 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use skillpkg_format::{Name, Result, SecretKey, error};
+use jiff::{SignedDuration, Timestamp};
+use skillpkg_format::token::Token;
+use skillpkg_format::{Name, Observer, Result, SecretKey, error};
+use url::Url;
 
 use crate::Home;
 
@@ -13,6 +16,9 @@ pub struct Access {
     /// Read the cache alone.
     pub offline: bool,
     pub identity: Identity,
+    /// `SKILLPKG_TOKEN`, which is sent only to the URL inside it.
+    pub token: Option<Token>,
+    pub object_store: crate::store::outside::Credentials,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +47,22 @@ impl fmt::Debug for KeySource {
     }
 }
 
+/// How long a token that skillpkg mints for itself lasts: past the longest command, and a wrong clock.
+const OWN_TOKEN_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
+
 impl Access {
+    /// The token to show the server at `url`: the given one if it is for that URL, else one from the user's key.
+    pub(super) fn token_for(&self, url: &Url, observer: &dyn Observer) -> Result<Option<Token>> {
+        match &self.token {
+            Some(token) if token.claims.url == url.as_str().trim_end_matches('/') => return Ok(Some(token.clone())),
+            Some(token) => {
+                observer.note(&format!("`SKILLPKG_TOKEN` is for {}, so it is not sent to {url}", token.claims.url))
+            }
+            None => {}
+        }
+        Ok(self.existing_key()?.map(|key| Token::mint(&key, url.as_str(), Timestamp::now() + OWN_TOKEN_LIFETIME)))
+    }
+
     /// The signing key. Only the home key is ever made: a named file that is missing is a mistake.
     pub fn key(&self) -> Result<SecretKey> {
         self.existing_key()?.map_or_else(|| SecretKey::load_or_create(&self.home.key_file()), Ok)

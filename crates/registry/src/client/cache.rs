@@ -81,6 +81,10 @@ impl Cache {
         })
     }
 
+    pub fn drop_logs(&mut self, id: Digest, logs: &[&str]) {
+        self.change(logs, "DELETE FROM logs WHERE registry = ? AND log = ?", |delete, log| delete.execute((id.0, log)));
+    }
+
     pub fn drop_tarballs(&mut self, digests: &[Digest]) {
         self.change(digests, "DELETE FROM tarballs WHERE digest = ?", |delete, digest| delete.execute([digest.0]));
     }

@@ -12,6 +12,7 @@ mod download;
 mod glance;
 mod history;
 mod packs;
+mod reset;
 mod save;
 mod sync;
 mod trust;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 pub use access::{Access, Identity, KeySource};
 pub use download::{Each, Wanted};
+pub use reset::Loss;
 use skillpkg_format::log::{Check, RegistryLog, SkillLog};
 use skillpkg_format::{Digest, Error, ErrorKind, Name, Observer, Result, error};
 pub use write::Draft;
@@ -215,7 +217,8 @@ impl Client {
         }
         let opened = match &self.location {
             Location::Http(url) => {
-                self.remote = Some(Arc::new(HttpRemote::new(url.clone())));
+                self.remote =
+                    Some(Arc::new(HttpRemote::new(url.clone()).with_token(self.access.token_for(url, observer)?)));
                 return Ok(self.remote.clone());
             }
             Location::Disk(path) => Store::open(path),
@@ -227,7 +230,7 @@ impl Client {
             }
         };
         match opened {
-            Ok(store) => self.remote = Some(Arc::new(store)),
+            Ok(store) => self.remote = Some(Arc::new(store.with_credentials(self.access.object_store.clone()))),
             Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
             Err(_) if self.pinned => {
                 return Err(error!(Unreachable, "{} is missing", self.location)
@@ -243,6 +246,24 @@ impl Client {
             Err(_) => {}
         }
         Ok(self.remote.clone())
+    }
+
+    /// Adds to a stranger's refusal the exact line that an admin runs to let them in.
+    pub fn explain_refusal(&self, error: Error) -> Error {
+        let is_stranger = ["not a member", "the token of a member"].iter().any(|words| error.message.contains(words));
+        match (is_stranger && error.kind == ErrorKind::Denied && error.hint.is_none()).then(|| self.access.key()) {
+            Some(Ok(key)) => {
+                // Many users share a login name, such as `root`.
+                let (key, user) = (key.public(), self.access.identity.name.as_str());
+                let name = format!("{}-{}", &user[..user.len().min(32)], &Digest::of(key.0).hex()[..4]);
+                let place = match &self.location {
+                    Location::Embedded => String::new(),
+                    location => format!(" --registry '{}'", location.to_string().replace('\'', r"'\''")),
+                };
+                error.hint(format!("ask an admin to run `skillpkg member add {name} --key '{key}'{place}`"))
+            }
+            _ => error,
+        }
     }
 
     fn forget_hint(&self) -> String {

@@ -87,8 +87,9 @@ impl Client {
             } else {
                 let Some(remote) = self.connect(observer)? else { return Ok(()) };
                 let mut exchange = Exchange { client: self, query: &query, parcels: parcels.take(), answered: false };
-                remote.fetch(&query, &digests, &mut exchange)?;
-                if !exchange.answered {
+                let (fetched, answered) = (remote.fetch(&query, &digests, &mut exchange), exchange.answered);
+                fetched.map_err(|error| self.explain_refusal(error))?;
+                if !answered {
                     bail!(Untrusted, "{} answered with no logs", self.location);
                 }
             }
@@ -305,7 +306,7 @@ impl Client {
     pub(super) fn refusal(&self, error: Error) -> Error {
         match error.hint {
             Some(_) => error,
-            None => error.hint(format!("do not use {} until its admin has found out why", self.location)),
+            None => error.hint(format!("do not use {} until its admin has found out why; after a restore from backup, run `skillpkg registry trust`", self.location)),
         }
     }
 }

@@ -50,6 +50,19 @@ impl Trust {
         Ok(logs.map_err(|fault| self.unreadable(&fault))?.iter().flatten().filter_map(|log| log.parse().ok()).collect())
     }
 
+    /// The one way in which a head moves back.
+    pub fn replace_heads(&mut self, id: Digest, heads: &[(String, Option<Head>)]) -> Result<()> {
+        let mut replace = || {
+            let change = self.begin()?;
+            for (log, head) in heads {
+                change.0.execute("DELETE FROM heads WHERE registry = ? AND log = ?", (id.0, log))?;
+                head.map(|head| change.remember(id, log, head)).transpose()?;
+            }
+            change.commit()
+        };
+        replace().map_err(|fault| self.unwritable(&fault))
+    }
+
     pub fn begin(&mut self) -> rusqlite::Result<Change<'_>> {
         self.0.write().map(Change)
     }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use jiff::Timestamp;
 use skillpkg_format::key::random_bytes;
-use skillpkg_format::log::{Check, RegistryLog, Role, SkillAction, SkillLog};
-use skillpkg_format::{Digest, ErrorKind, Name, Observer, Result, SecretKey};
+use skillpkg_format::log::{Check, RegistryAction, RegistryLog, Role, SkillAction, SkillLog};
+use skillpkg_format::{Digest, ErrorKind, Name, Observer, PublicKey, Result, SecretKey};
 
 use super::{Client, Scope};
 use crate::remote::{LogQuery, LogTail, LogUpdate, Remote, Submission, Tarball};
@@ -63,6 +63,23 @@ impl Draft {
         Arc::unwrap_or_clone(self.log(name)).append(action, &self.key, self.time, &self.registry)
     }
 
+    /// Signs `action` as the next line of `registry.log`.
+    pub fn append_to_registry(&mut self, action: RegistryAction) -> Result<()> {
+        let (log, line) = RegistryLog::clone(&self.registry).append(action, &self.key, self.time)?;
+        self.registry = Arc::new(log);
+        self.submission.registry.push_str(&line);
+        Ok(())
+    }
+
+    /// Whether [`Self::append_to_registry`] would take `action`.
+    pub fn check_in_registry(&self, action: RegistryAction) -> Result<()> {
+        RegistryLog::clone(&self.registry).append(action, &self.key, self.time).map(drop)
+    }
+
+    pub fn key(&self) -> PublicKey {
+        self.key.public()
+    }
+
     pub fn attach(&mut self, digest: Digest, tarball: Tarball) {
         self.submission.packages.insert(digest, tarball);
     }
@@ -96,13 +113,13 @@ impl Client {
         mut build: impl FnMut(&mut Draft, &mut Self) -> Result<T>,
     ) -> Result<T> {
         self.identify()?;
-        self.connect(observer)?;
         let key = self.access.key()?;
+        self.connect(observer)?;
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let mut draft = self.draft(names, key.clone(), observer)?;
-            let built = build(&mut draft, self)?;
-            if draft.submission.skills.is_empty() {
+            let built = build(&mut draft, self).map_err(|error| self.explain_refusal(error))?;
+            if draft.submission.skills.is_empty() && draft.submission.registry.is_empty() {
                 return Ok(built);
             }
             match self.submit(&draft, observer) {
@@ -139,6 +156,9 @@ impl Client {
         let query = LogQuery { registry: self.registry().map(RegistryLog::head), skills, closure: false };
         let skills = draft.submission.skills.into_iter().map(|(name, lines)| (name, past(lines))).collect();
         self.check = Check::Runs;
-        self.accept(&query, LogUpdate { registry: past(draft.first_line.unwrap_or_default()), skills })
+        self.accept(
+            &query,
+            LogUpdate { registry: past(draft.first_line.unwrap_or_default() + &draft.submission.registry), skills },
+        )
     }
 }

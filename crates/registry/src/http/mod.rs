@@ -9,13 +9,15 @@ mod retry;
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use skillpkg_format::token::Token;
 use skillpkg_format::{Digest, Error, Name, Result, error};
 use tempfile::SpooledTempFile;
-use ureq::http::{Response, StatusCode, header};
+use ureq::http::{HeaderValue, Request, Response, StatusCode, header};
+use ureq::middleware::MiddlewareNext;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::WithBody;
 use ureq::{Agent, Body, RequestBuilder, SendBody};
@@ -43,6 +45,7 @@ pub struct HttpRemote {
     url: Url,
     agent: Agent,
     is_static: Arc<AtomicBool>,
+    authorization: Arc<OnceLock<HeaderValue>>,
 }
 
 /// How a server took a call of the API.
@@ -68,7 +71,18 @@ impl HttpRemote {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let authorization = Arc::<OnceLock<HeaderValue>>::default();
+        let (shown, api) = (authorization.clone(), format!("{}api/", url.path()));
+        // Only the API gets it: a static host may refuse a token that is not its own. ureq drops it on a redirect.
+        let authorize = move |mut request: Request<SendBody>, next: MiddlewareNext| {
+            if let Some(value) = shown.get().filter(|_| request.uri().path().starts_with(&api)) {
+                request.headers_mut().insert(header::AUTHORIZATION, value.clone());
+            }
+            next.handle(request)
+        };
         let config = Agent::config_builder()
+            .middleware(authorize)
+            .redirect_auth_headers(ureq::config::RedirectAuthHeaders::Never)
             .tls_config(tls.build())
             .https_only(url.scheme() == "https")
             .http_status_as_error(false)
@@ -77,7 +91,18 @@ impl HttpRemote {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(stall))
             .timeout_per_write(Some(stall));
-        Self { url, agent: config.build().new_agent(), is_static: Arc::default() }
+        Self { url, agent: config.build().new_agent(), is_static: Arc::default(), authorization }
+    }
+
+    #[must_use]
+    pub fn with_token(self, token: Option<Token>) -> Self {
+        if let Some(mut value) =
+            token.and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.expose())).ok())
+        {
+            value.set_sensitive(true);
+            self.authorization.get_or_init(|| value);
+        }
+        self
     }
 
     fn shown(&self) -> &str {

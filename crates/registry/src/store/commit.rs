@@ -14,12 +14,20 @@ use crate::remote::Submission;
 
 impl Store {
     /// Checks the tarballs of `submission` against the `review` of its lines, and stores it durably as one commit.
-    pub fn accept(&self, mut review: Review, submission: &Submission) -> Result<()> {
+    pub fn accept(&self, review: Review, submission: &Submission) -> Result<()> {
+        self.land(review, submission)?;
+        self.purge(submission)
+    }
+
+    fn land(&self, mut review: Review, submission: &Submission) -> Result<()> {
         if review.has_landed() {
             // Whoever wrote it may have died before flushing.
             return branch::flush(self.path());
         }
-        let tarballs = review.check_tarballs(&submission.packages)?;
+        let mut tarballs = review.check_tarballs(&submission.packages)?;
+        if self.keep_outside(submission)? {
+            tarballs.clear();
+        }
         let (large, small): (Vec<_>, Vec<_>) = tarballs.values().partition(|tarball| tarball.size > LARGE_BYTES);
         if !large.is_empty() {
             objects::store_loose(self.path(), &large)?;

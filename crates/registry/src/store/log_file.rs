@@ -1,11 +1,11 @@
-//! A log as its keeper sees it: bytes to cut at a head, and names to follow. Nothing here is verified.
+//! A log as its keeper sees it: bytes to cut at a head, and names to follow.
 
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use skillpkg_format::log::{Head, Line, SkillAction};
-use skillpkg_format::{Digest, Name};
+use skillpkg_format::log::{Check, Head, Line, RegistryLog, SkillAction};
+use skillpkg_format::{Digest, Name, Result};
 
 use crate::remote::LogTail;
 
@@ -16,6 +16,7 @@ pub(crate) struct LogFile {
     /// Each whole line's hash, and the offset just past its line feed.
     lines: OnceLock<Vec<(Digest, usize)>>,
     dependencies: OnceLock<Vec<Name>>,
+    registry: OnceLock<Result<Arc<RegistryLog>>>,
 }
 
 impl LogFile {
@@ -25,6 +26,11 @@ impl LogFile {
 
     pub fn text(&self) -> &Bytes {
         &self.text
+    }
+
+    /// This file as `registry.log`, with every signature checked.
+    pub fn as_registry(&self) -> Result<Arc<RegistryLog>> {
+        self.registry.get_or_init(|| RegistryLog::read(&self.text, Check::All).map(Arc::new)).clone()
     }
 
     fn whole_lines(&self) -> impl Iterator<Item = &[u8]> {

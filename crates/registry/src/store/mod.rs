@@ -10,6 +10,7 @@ mod commit;
 mod init;
 mod log_file;
 mod objects;
+pub mod outside;
 mod review;
 mod snapshot;
 mod tree;
@@ -18,6 +19,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use self::tree::Tree;
+use bytes::Bytes;
 use git2::{ErrorCode, Oid, Repository};
 use skillpkg_format::log::REGISTRY_LOG;
 use skillpkg_format::{Digest, Error, Name, Result, error};
@@ -45,6 +48,7 @@ struct Shared {
     /// A libgit2 handle serves one thread at a time.
     idle: Mutex<Vec<Repository>>,
     caches: Caches,
+    outside: outside::Outside,
 }
 
 impl Store {
@@ -56,7 +60,12 @@ impl Store {
     /// As [`Self::open`], for a process that lives long: up to `tarball_bytes` of small tarballs stay in memory.
     pub fn open_caching(path: &Path, tarball_bytes: u64) -> Result<Self> {
         let path = std::path::absolute(path)?;
-        let store = Self(Arc::new(Shared { path, idle: Mutex::default(), caches: Caches::new(tarball_bytes) }));
+        let store = Self(Arc::new(Shared {
+            path,
+            idle: Mutex::default(),
+            caches: Caches::new(tarball_bytes),
+            outside: Default::default(),
+        }));
         match store.snapshot()?.find(REGISTRY_LOG)? {
             Some(_) => Ok(store),
             None => Err(store.no_registry()),
@@ -128,5 +137,33 @@ impl Remote for Store {
 
     fn submit(&self, submission: &Submission) -> Result<()> {
         self.accept(self.review(submission)?, submission)
+    }
+}
+
+impl Store {
+    /// The registry as it is now. Reads the branch, and nothing else if that has not moved.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.snapshot_at(self.tip()?)
+    }
+
+    fn snapshot_at(&self, commit: Oid) -> Result<Snapshot> {
+        let root = self.0.caches.trees.get_or_insert_with(&commit, || {
+            self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_commit(commit)?.tree()?))))
+        })?;
+        Ok(Snapshot { store: self.clone(), commit, root })
+    }
+
+    /// As [`Self::snapshot`], for when a key or a name is about to be refused.
+    pub fn fresh_snapshot(&self) -> Result<Snapshot> {
+        self.snapshot()
+    }
+
+    fn tree(&self, id: Oid) -> Result<Arc<Tree>> {
+        let read = || self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_tree(id)?))));
+        self.0.caches.trees.get_or_insert_with(&id, read)
+    }
+
+    fn blob(&self, id: Oid) -> Result<Bytes> {
+        self.git(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use git2::Oid;
-use skillpkg_format::log::{REGISTRY_LOG, package_path, skill_log_path};
+use skillpkg_format::log::{REGISTRY_LOG, RegistryLog, package_path, skill_log_path};
 use skillpkg_format::{Digest, Name, Result};
 
 use super::tree::Tree;
@@ -19,29 +19,6 @@ pub struct Snapshot {
     pub(super) store: Store,
     pub(super) commit: Oid,
     pub(super) root: Arc<Tree>,
-}
-
-impl Store {
-    /// The registry as it is now. Reads the branch, and nothing else if that has not moved.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        self.snapshot_at(self.tip()?)
-    }
-
-    pub(super) fn snapshot_at(&self, commit: Oid) -> Result<Snapshot> {
-        let root = self.0.caches.trees.get_or_insert_with(&commit, || {
-            self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_commit(commit)?.tree()?))))
-        })?;
-        Ok(Snapshot { store: self.clone(), commit, root })
-    }
-
-    pub(super) fn tree(&self, id: Oid) -> Result<Arc<Tree>> {
-        let read = || self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_tree(id)?))));
-        self.0.caches.trees.get_or_insert_with(&id, read)
-    }
-
-    pub(super) fn blob(&self, id: Oid) -> Result<Bytes> {
-        self.git(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
-    }
 }
 
 impl Snapshot {
@@ -71,6 +48,11 @@ impl Snapshot {
 
     pub fn registry_log(&self) -> Result<Bytes> {
         Ok(self.log(REGISTRY_LOG)?.text().clone())
+    }
+
+    /// `registry.log` with every signature checked, which is done once for each state of it.
+    pub fn registry(&self) -> Result<Arc<RegistryLog>> {
+        self.log(REGISTRY_LOG)?.as_registry()
     }
 
     /// Empty if there is no such skill.

@@ -1,0 +1,67 @@
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use skillpkg_format::token::Token;
+use skillpkg_format::{Observer, Result, error, period};
+use skillpkg_registry::Location;
+
+use crate::context::{Context, RegistryOption};
+
+/// Mint a token that reads a private server, or revoke one
+///
+/// Members need none: skillpkg mints short ones by itself. This is for CI, browsers and other clients, which pass it
+/// in SKILLPKG_TOKEN or as `Authorization: Bearer`. It works at one URL, and never allows writing.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  skillpkg token --registry https://skills.example.com --expires 30d\n  skillpkg token revoke 5f0c…"
+)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// How long the token lasts
+    #[arg(long, global = true, visible_alias = "ttl", value_name = "PERIOD", default_value = "90d", value_parser = period::parse)]
+    expires: u64,
+
+    /// The server's URL, or a name from [registries]
+    #[arg(long, global = true, value_name = "LOCATION")]
+    registry: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print a new token; the default
+    Mint,
+    /// Stop a token for good; its member or an admin may
+    Revoke {
+        /// The token's id, or the token itself
+        #[arg(value_name = "ID")]
+        token: String,
+    },
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let (ui, mut client) = (context.ui, context.client(&RegistryOption { registry: args.registry }, false)?);
+    if let Some(Command::Revoke { token }) = args.command {
+        let is_id = token.len() == 24 && token.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let claims = (!is_id).then(|| token.parse::<Token>()).transpose()?.map(|token| token.claims);
+        let (minted_by, id) = (claims.as_ref().map(|it| it.key), claims.map_or(token.to_ascii_lowercase(), |it| it.id));
+        if !skillpkg_ops::revoke_token(&mut client, &id, minted_by, ui)? {
+            ui.note("you are not an admin, so this stops the token only if your key minted it");
+        }
+        ui.result(&json!({ "id": id, "revoked": true }), || ui.status("Revoked", format!("the token `{id}`")));
+        return Ok(());
+    }
+    let Location::Http(url) = client.location() else {
+        return Err(error!(Invalid, "a token is for a server, and {} is not one", client.location())
+            .hint("name the server's URL with `--registry`"));
+    };
+    let lifetime = SignedDuration::from_secs(args.expires.try_into().unwrap_or(i64::MAX));
+    let expires = Timestamp::now().checked_add(lifetime).map_err(|_| error!(Invalid, "`--expires` is too far away"))?;
+    let token = Token::mint(&client.access().key()?, url.as_str(), expires);
+    let (id, until) = (&token.claims.id, expires.strftime("%F %R UTC"));
+    ui.result(&json!({ "token": token.expose(), "id": id, "url": token.claims.url, "expires": expires }), || {
+        ui.out(token.expose());
+        ui.note(&format!("it reads {} until {until}; `skillpkg token revoke {id}` stops it sooner", token.claims.url));
+    });
+    Ok(())
+}
