@@ -6,7 +6,7 @@ use crate::context::{Context, RegistryOption};
 
 /// Keep a published version out of new locks
 ///
-/// Nothing is deleted: a lock that holds the version still installs it, with a warning.
+/// Without `--purge` nothing is deleted: a lock that holds the version still installs it, with a warning.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skillpkg yank pdf2text@1.2.0 --reason 'drops the last page'")]
 pub struct Args {
@@ -22,8 +22,12 @@ pub struct Args {
     #[arg(long)]
     security: bool,
 
+    /// Also stop serving its tarball, for good (admins only)
+    #[arg(long)]
+    purge: bool,
+
     /// Lift the yank
-    #[arg(long, conflicts_with_all = ["reason", "security"])]
+    #[arg(long, conflicts_with_all = ["reason", "security", "purge"])]
     undo: bool,
 
     #[command(flatten)]
@@ -40,7 +44,7 @@ fn release(text: &str) -> Result<(Name, Version), String> {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let ((name, version), ui) = (args.release, context.ui);
     let reason = args.reason.filter(|reason| !reason.trim().is_empty());
-    let yank = (!args.undo).then_some(Yank { reason, security: args.security, purged: false });
+    let yank = (!args.undo).then_some(Yank { reason, security: args.security, purged: args.purge });
     let done = skillpkg_ops::yank(&mut context.client(&args.registry, false)?, &name, &version, yank.as_ref(), ui)?;
     let result = json!({
         "name": done.name,
@@ -51,6 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     });
     let release = format!("{}@{}", done.name, done.version);
     ui.result(&result, || match (done.changed, args.undo) {
+        (true, false) if args.purge => ui.status("Purged", release),
         (true, false) => ui.status("Yanked", release),
         (true, true) => ui.status("Restored", release),
         (false, false) => ui.status("Unchanged", format!("{release} is already yanked")),

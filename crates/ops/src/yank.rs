@@ -23,7 +23,8 @@ pub fn yank(
     yank: Option<&Yank>,
     observer: &dyn Observer,
 ) -> Result<Yanked> {
-    client.write(std::slice::from_ref(name), observer, |draft, client| {
+    let is_purge = yank.is_some_and(|yank| yank.purged);
+    let done = client.write(std::slice::from_ref(name), observer, |draft, client| {
         let log = client.skill(name).ok_or_else(|| client.unknown_skill(name))?;
         let published = log.release(version).ok_or_else(|| {
             error!(NotFound, "`{name}` has no version {version}").hint(format!("`skillpkg info {name}` lists them"))
@@ -43,5 +44,12 @@ pub fn yank(
             draft.append(name, action)?;
         }
         Ok(Yanked { name: log.name().clone(), version, yank, changed })
-    })
+    })?;
+    if is_purge {
+        observer.warn(
+            error!(Invalid, "git history, backups and caches keep their copies of `{name}@{version}`")
+                .hint("if it held a secret, replace that secret"),
+        );
+    }
+    Ok(done)
 }

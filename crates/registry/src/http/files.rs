@@ -17,7 +17,7 @@ use crate::store::LogFile;
 use crate::wire::{MAX_LOG_BYTES, MAX_PACKAGE_BYTES, MAX_REPLY_LOG_BYTES};
 
 /// As many as a browser opens. More overflow the listen queue of small servers, which costs a second each time.
-pub(super) const CONNECTIONS: usize = 6;
+pub(crate) const CONNECTIONS: usize = 6;
 
 impl HttpRemote {
     /// Walks the closure level by level.
@@ -86,7 +86,7 @@ impl HttpRemote {
 }
 
 /// Runs `get` for several items at once, and `take` on this thread as each is done. Stops at the first error.
-fn in_parallel<I: Sync, T: Send>(
+pub(crate) fn in_parallel<I: Sync, T: Send>(
     items: &[I],
     get: impl Fn(&I) -> Result<T> + Sync,
     mut take: impl FnMut(&I, T) -> Result<()>,

@@ -2,9 +2,10 @@
 //!
 //! The first request is the batch call itself. Only a server that turns it down is read file by file.
 
-mod files;
+pub(crate) mod files;
 mod find;
-mod retry;
+pub mod reports;
+pub(crate) mod retry;
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, Read, Seek};
@@ -19,7 +20,8 @@ use tempfile::SpooledTempFile;
 use ureq::http::{HeaderValue, Request, Response, StatusCode, header};
 use ureq::middleware::MiddlewareNext;
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::typestate::WithBody;
+use ureq::config::ConfigBuilder;
+use ureq::typestate::{AgentScope, WithBody};
 use ureq::{Agent, Body, RequestBuilder, SendBody};
 use url::Url;
 
@@ -29,7 +31,7 @@ use crate::remote::{LogQuery, Receiver, Remote, Submission};
 use crate::wire::{self, Decoder};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server is silent while it checks and stores a submission.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -66,11 +68,6 @@ impl HttpRemote {
     /// As [`Self::new`], giving up when no byte has moved for `stall`.
     pub fn with_stall_timeout(mut url: Url, stall: Duration) -> Self {
         url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-        // This only names the provider and the roots. ureq loads them for the first `https` connection, if any.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let authorization = Arc::<OnceLock<HeaderValue>>::default();
         let (shown, api) = (authorization.clone(), format!("{}api/", url.path()));
         // Only the API gets it: a static host may refuse a token that is not its own. ureq drops it on a redirect.
@@ -80,17 +77,9 @@ impl HttpRemote {
             }
             next.handle(request)
         };
-        let config = Agent::config_builder()
+        let config = agent_config(&url, stall)
             .middleware(authorize)
-            .redirect_auth_headers(ureq::config::RedirectAuthHeaders::Never)
-            .tls_config(tls.build())
-            .https_only(url.scheme() == "https")
-            .http_status_as_error(false)
-            .user_agent(concat!("skillpkg/", env!("CARGO_PKG_VERSION")))
-            .max_idle_connections_per_host(files::CONNECTIONS)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_read(Some(stall))
-            .timeout_per_write(Some(stall));
+            .redirect_auth_headers(ureq::config::RedirectAuthHeaders::Never);
         Self { url, agent: config.build().new_agent(), is_static: Arc::default(), authorization }
     }
 
@@ -184,6 +173,24 @@ impl HttpRemote {
     }
 }
 
+/// How every connection is made, here to `url`.
+pub(crate) fn agent_config(url: &Url, stall: Duration) -> ConfigBuilder<AgentScope> {
+    // This only names the provider and the roots. ureq loads them for the first `https` connection, if any.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    Agent::config_builder()
+        .tls_config(tls.build())
+        .https_only(url.scheme() == "https")
+        .http_status_as_error(false)
+        .user_agent(concat!("skillpkg/", env!("CARGO_PKG_VERSION")))
+        .max_idle_connections_per_host(files::CONNECTIONS)
+        .timeout_connect(Some(CONNECT_TIMEOUT))
+        .timeout_per_read(Some(stall))
+        .timeout_per_write(Some(stall))
+}
+
 /// What a fetch still owes its receiver.
 struct Progress<'a> {
     query: Option<&'a LogQuery>,
@@ -221,6 +228,10 @@ impl Remote for HttpRemote {
             Some(listed) => Ok(Some(listed.names)),
             None => self.get_logs(&LogQuery::default()).map(|_| None),
         }
+    }
+
+    fn as_server(&self) -> Option<&HttpRemote> {
+        Some(self)
     }
 
     fn finder(&self, _: &Path) -> Box<dyn Finder> {

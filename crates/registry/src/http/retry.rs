@@ -19,7 +19,7 @@ const PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(
 /// A server that asks for a longer pause is reported as down.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-pub(super) enum Failure {
+pub(crate) enum Failure {
     /// The connection broke.
     Cut(String),
     /// No connection was made, or it stalled.
@@ -35,7 +35,7 @@ pub(super) enum Failure {
 
 impl Failure {
     pub fn from_response(mut response: Response<Body>) -> Self {
-        let pause = response.headers().get(header::RETRY_AFTER).and_then(|value| pause_until(value.to_str().ok()?));
+        let pause = asked_pause(&response);
         let body = response.body_mut().with_config().limit(MAX_ERROR_BYTES).read_to_vec().unwrap_or_default();
         Self::Status { status: response.status(), pause, error: serde_json::from_slice(&body).ok() }
     }
@@ -76,7 +76,8 @@ impl Failure {
 }
 
 /// Reads `Retry-After`: seconds, or a date.
-fn pause_until(value: &str) -> Option<Duration> {
+pub(crate) fn asked_pause(response: &Response<Body>) -> Option<Duration> {
+    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
     value.trim().parse().map(Duration::from_secs).ok().or_else(|| {
         let time = DateTimeParser::new().parse_timestamp(value).ok()?;
         Some(time.duration_since(Timestamp::now()).try_into().unwrap_or_default())
@@ -119,17 +120,22 @@ impl From<ureq::Error> for Failure {
 }
 
 impl HttpRemote {
-    pub(super) fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
-        let mut pauses = PAUSES.into_iter();
-        loop {
-            let failure = match attempt() {
-                Ok(value) => return Ok(value),
-                Err(failure) => failure,
-            };
-            match pauses.next().and_then(|usual| failure.pause(usual)) {
-                Some(pause) => thread::sleep(pause),
-                None => return Err(failure.into_error(self.shown())),
-            }
+    pub(super) fn retrying<T>(&self, attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+        retry(attempt).map_err(|failure| failure.into_error(self.shown()))
+    }
+}
+
+/// Repeats `attempt` while that can help, and returns its last outcome.
+pub(crate) fn retry<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+    let mut pauses = PAUSES.into_iter();
+    loop {
+        let failure = match attempt() {
+            Ok(value) => return Ok(value),
+            Err(failure) => failure,
+        };
+        match pauses.next().and_then(|usual| failure.pause(usual)) {
+            Some(pause) => thread::sleep(pause),
+            None => return Err(failure),
         }
     }
 }

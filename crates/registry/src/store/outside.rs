@@ -1,42 +1,175 @@
-//! Tarballs that are kept outside git.
+//! Tarballs that are kept outside git, in the S3-compatible store that `registry.log` names.
+//!
+//! - A tarball is the object `PREFIX/packages/<shard>/<sha256>`, stored before the commit that releases it.
+//! - A purge commits the empty file `purged/<shard>/<sha256>` and then deletes the object. The file stops every
+//!   reader at once, also one that has the tarball in memory. A later release of the same bytes removes it.
 
-use skillpkg_format::Result;
+mod bucket;
+mod credentials;
 
-use super::Store;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use git2::Oid;
+use skillpkg_format::log::{self, Check, Line, SkillAction, SkillLog, package_path};
+use skillpkg_format::{Digest, Result};
+
+pub use self::bucket::Bucket;
+pub use self::credentials::Credentials;
+use super::{LARGE_BYTES, Snapshot, Store};
+use crate::http::files::{CONNECTIONS, in_parallel};
 use crate::remote::Submission;
+use crate::wire::Content;
 
-/// How to reach an object store.
-#[derive(Clone, Debug, Default)]
-pub struct Credentials {}
-
-impl Credentials {
-    /// From the usual `AWS_*` variables, which `variable` looks up.
-    pub fn from_variables(_variable: impl Fn(&str) -> Option<String>) -> Self {
-        Self {}
-    }
-}
+/// How many tarballs of a batch are fetched ahead of their turn.
+const READ_AHEAD: usize = 4 * CONNECTIONS;
 
 #[derive(Default)]
-pub(super) struct Outside {}
+pub(super) struct Outside {
+    credentials: OnceLock<Credentials>,
+    /// By URL. Kept for their connections.
+    buckets: Mutex<BTreeMap<String, Arc<Bucket>>>,
+}
 
 /// Fails unless `url` names an object store that `credentials` can write to. Returns it as `registry.log` records it.
-pub fn check(url: &str, _credentials: &Credentials) -> Result<String> {
-    Ok(url.into())
+pub fn check(url: &str, credentials: &Credentials) -> Result<String> {
+    const PROBE: &str = "write-check";
+    let bucket = Bucket::new(url, credentials)?;
+    // Some stores make a bucket on the first write, which would hide a misspelt name.
+    bucket.list(PROBE)?;
+    bucket.put(PROBE, b"skillpkg\n")?;
+    bucket.delete(PROBE)?;
+    Ok(bucket.url().to_owned())
 }
 
 impl Store {
+    /// Clones share the first credentials that any of them is given.
     #[must_use]
-    pub fn with_credentials(self, _credentials: Credentials) -> Self {
+    pub fn with_credentials(self, credentials: Credentials) -> Self {
+        self.0.outside.credentials.get_or_init(|| credentials);
         self
     }
 
     /// Stores the checked tarballs of `submission` durably, if this registry keeps them outside git.
-    pub(super) fn keep_outside(&self, _submission: &Submission) -> Result<bool> {
-        Ok(false)
+    pub(super) fn keep_outside(&self, submission: &Submission) -> Result<bool> {
+        if submission.packages.is_empty() {
+            return Ok(false);
+        }
+        let Some(bucket) = self.snapshot()?.bucket()? else { return Ok(false) };
+        let tarballs: Vec<_> = submission.packages.iter().collect();
+        in_parallel(&tarballs, |(digest, tarball)| bucket.upload(&package_path(digest), tarball), |_, ()| Ok(()))?;
+        Ok(true)
     }
 
     /// Deletes the tarballs that the landed `submission` purges.
-    pub(super) fn purge(&self, _submission: &Submission) -> Result<()> {
+    pub(super) fn purge(&self, submission: &Submission) -> Result<()> {
+        let snapshot = self.snapshot()?;
+        for (name, lines) in &submission.skills {
+            let log = || SkillLog::read(name.clone(), &snapshot.skill_log(name)?, &*snapshot.registry()?, Check::All);
+            for digest in purged_by(lines, log)? {
+                let (true, Some(bucket)) = (snapshot.is_purged(&digest)?, snapshot.bucket()?) else { continue };
+                let key = package_path(&digest);
+                bucket.delete(&key).map_err(|error| {
+                    error
+                        .context("the purge is recorded, but its tarball is not deleted")
+                        .hint(format!("it is no longer served; delete `{}/{key}` by hand", bucket.url()))
+                })?;
+            }
+        }
         Ok(())
     }
+}
+
+impl Snapshot {
+    /// The object store of this registry, if it has one. Contacts nothing.
+    pub fn bucket(&self) -> Result<Option<Arc<Bucket>>> {
+        let registry = self.registry()?;
+        let Some(url) = registry.packages() else { return Ok(None) };
+        let outside = &self.store.0.outside;
+        let mut buckets = outside.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        if !buckets.contains_key(url) {
+            let bucket = Bucket::new(url, outside.credentials.get().unwrap_or(&Credentials::default()))?;
+            buckets.insert(url.to_owned(), Arc::new(bucket));
+        }
+        Ok(buckets.get(url).cloned())
+    }
+
+    /// Those of the tarballs that exist, in order. An object store is asked for several at a time.
+    pub fn packages(self, digests: Vec<Digest>) -> impl Iterator<Item = Result<(Digest, Content)>> + Send {
+        let is_outside = digests.len() > 1 && self.registry().is_ok_and(|registry| registry.packages().is_some());
+        let mut ahead = BTreeMap::new();
+        (0..digests.len()).filter_map(move |index| {
+            if is_outside && index % READ_AHEAD == 0 {
+                match self.read_ahead(&digests[index..digests.len().min(index + READ_AHEAD)]) {
+                    Ok(small) => ahead = small,
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            let digest = digests[index];
+            let found = ahead.remove(&digest).map_or_else(|| self.package(&digest), Ok);
+            Some(found.transpose()?.map(|content| (digest, content)))
+        })
+    }
+
+    /// Leaves out the large tarballs, whose connections could time out while they wait.
+    fn read_ahead(&self, digests: &[Digest]) -> Result<BTreeMap<Digest, Option<Content>>> {
+        let mut small = BTreeMap::new();
+        let keep = |digest: &Digest, found: Option<Content>| {
+            if found.as_ref().is_none_or(|content| content.size() <= LARGE_BYTES) {
+                small.insert(*digest, found);
+            }
+            Ok(())
+        };
+        in_parallel(digests, |digest| self.package(digest), keep)?;
+        Ok(small)
+    }
+
+    pub(super) fn open_outside(&self, digest: &Digest, may_cache: bool) -> Result<Option<Content>> {
+        if self.is_purged(digest)? {
+            return Ok(None);
+        }
+        let Some(bucket) = self.bucket()? else { return Ok(None) };
+        // The cache is keyed by git ids, which are as long as 40 digits of a digest.
+        let id: Oid = digest.hex()[..40].parse().expect("a digest is hex");
+        let cache = &self.store.0.caches.tarballs;
+        if let Some(bytes) = cache.get(&id) {
+            return Ok(Some(bytes.into()));
+        }
+        match bucket.open(&package_path(digest))? {
+            Some(content) if may_cache && content.size() <= LARGE_BYTES => {
+                let bytes = content.into_bytes()?;
+                // A damaged object is the client's to refuse, and must not outlive its repair.
+                if Digest::of(&bytes) == *digest {
+                    cache.insert(id, bytes.clone());
+                }
+                Ok(Some(bytes.into()))
+            }
+            other => Ok(other),
+        }
+    }
+
+    pub(super) fn is_purged(&self, digest: &Digest) -> Result<bool> {
+        Ok(self.find(&purge_mark(digest))?.is_some())
+    }
+}
+
+pub(super) fn purge_mark(digest: &Digest) -> String {
+    package_path(digest).replacen("packages", "purged", 1)
+}
+
+/// The tarballs of the releases that `lines` purge. `log` holds those lines.
+pub(super) fn purged_by(lines: &str, log: impl FnOnce() -> Result<SkillLog>) -> Result<Vec<Digest>> {
+    let mut versions = Vec::new();
+    for line in log::lines(lines.as_bytes())? {
+        if let SkillAction::Yank { version, yank } = Line::parse(line)?.entry.action
+            && yank.purged
+        {
+            versions.push(version);
+        }
+    }
+    if versions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let log = log()?;
+    Ok(versions.iter().filter_map(|version| log.release(version)).map(|it| it.release.digest).collect())
 }

@@ -13,6 +13,7 @@ use skillpkg_format::text::count;
 use skillpkg_format::{Digest, Error, Name, Result, bail, error, tarball};
 
 use super::objects::Object;
+use super::outside::{purge_mark, purged_by};
 use super::{Snapshot, Store};
 use crate::remote::{Submission, Tarball};
 use crate::wire::{Content, MAX_LOG_BYTES};
@@ -23,8 +24,12 @@ pub struct Review {
     has_landed: bool,
     /// The files that the verdict rests on, as they were.
     read: Vec<(String, Option<Oid>)>,
-    /// The logs that grow, by path, with their new content.
+    /// For a purge, the folder of all logs as it was: any of them may come to share the tarball.
+    index: Option<Oid>,
+    /// The logs that grow and the marks of purges, by path, with their new content.
     pub(super) logs: BTreeMap<String, Object>,
+    /// The paths that leave the tree.
+    pub(super) removed: Vec<String>,
     releases: BTreeMap<Digest, Vec<(Name, Release)>>,
     pub(super) message: String,
 }
@@ -48,11 +53,20 @@ impl Store {
         let registry = registry.extend(submission.registry.as_bytes(), Check::New)?;
         check_revocations(&snapshot, &submission.registry)?;
         let checked = skills.par_iter().map(|&(name, lines)| check_skill(&snapshot, &registry, name, lines));
-        for (name, release) in all(checked.collect(), "skills")?.into_iter().flatten() {
+        let (releases, purged): (Vec<_>, Vec<_>) = all(checked.collect(), "skills")?.into_iter().unzip();
+        let mut purged = purged.concat();
+        for (name, release) in releases.into_iter().flatten() {
             review.releases.entry(release.digest).or_default().push((name, release));
         }
-        if registry.packages().is_some() && !review.releases.is_empty() {
-            bail!(Invalid, "this registry keeps its tarballs in an object store, which this skillpkg cannot write to");
+        if !review.releases.is_empty() || !purged.is_empty() {
+            // Without credentials, refuse before any tarball is taken in or any purge is recorded.
+            let is_outside = snapshot.bucket()?.is_some();
+            if !purged.is_empty() {
+                review.index = snapshot.root.folder(b"index");
+                purged.retain(|digest| !review.releases.contains_key(digest));
+                spare_shared(&snapshot, &registry, submission, &mut purged)?;
+            }
+            review.plan_purges(&snapshot, &purged, is_outside)?;
         }
         review.message = review.describe(additions.iter().map(|(path, _)| path.as_str()));
         for (path, lines) in additions {
@@ -105,7 +119,23 @@ impl Review {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(self.index.is_none() || self.index == snapshot.root.folder(b"index"))
+    }
+
+    fn plan_purges(&mut self, snapshot: &Snapshot, purged: &[Digest], is_outside: bool) -> Result<()> {
+        for digest in purged {
+            if is_outside {
+                self.logs.insert(purge_mark(digest), Object::new(ObjectType::Blob, Vec::new())?);
+            } else {
+                self.removed.push(log::package_path(digest));
+            }
+        }
+        for digest in self.releases.keys().filter(|_| is_outside) {
+            if snapshot.is_purged(digest)? {
+                self.removed.push(purge_mark(digest));
+            }
+        }
+        Ok(())
     }
 
     fn rest_on(&mut self, snapshot: &Snapshot, path: String) -> Result<()> {
@@ -164,17 +194,40 @@ fn check_revocations(snapshot: &Snapshot, lines: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns the releases among `lines`.
-fn check_skill(snapshot: &Snapshot, registry: &RegistryLog, name: &Name, lines: &str) -> Result<Vec<(Name, Release)>> {
+/// The releases among some lines, and the tarballs that they purge.
+type Effects = (Vec<(Name, Release)>, Vec<Digest>);
+
+fn check_skill(snapshot: &Snapshot, registry: &RegistryLog, name: &Name, lines: &str) -> Result<Effects> {
     let log = SkillLog::read(name.clone(), &snapshot.skill_log(name)?, registry, Check::All)?;
-    log.extend(lines.as_bytes(), registry, Check::New)?;
+    let log = log.extend(lines.as_bytes(), registry, Check::New)?;
     let mut releases = Vec::new();
     for line in log::lines(lines.as_bytes())? {
         if let SkillAction::Release(release) = Line::parse(line)?.entry.action {
             releases.push((name.clone(), release));
         }
     }
-    Ok(releases)
+    Ok((releases, purged_by(lines, || Ok(log))?))
+}
+
+/// Takes from `purged` each tarball that a release still needs once `submission` lands, under whichever name.
+fn spare_shared(
+    snapshot: &Snapshot,
+    registry: &RegistryLog,
+    submission: &Submission,
+    purged: &mut Vec<Digest>,
+) -> Result<()> {
+    let spellings: Vec<_> = purged.iter().map(Digest::hex).collect();
+    for name in snapshot.names()? {
+        let added = submission.skills.get(&name).map_or("", String::as_str);
+        let text = [&snapshot.skill_log(&name)?, added.as_bytes()].concat();
+        if spellings.iter().any(|hex| String::from_utf8_lossy(&text).contains(hex)) {
+            let log = SkillLog::read(name, &text, registry, Check::All)?;
+            for served in log.releases().iter().filter(|it| !it.yanked.as_ref().is_some_and(|yank| yank.purged)) {
+                purged.retain(|digest| *digest != served.release.digest);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn check_tarball(digest: &Digest, tarball: Option<&Tarball>, releases: &[(Name, Release)]) -> Result<Object> {

@@ -66,7 +66,7 @@ impl Snapshot {
     }
 
     pub(crate) fn open_package(&self, digest: &Digest, may_cache: bool) -> Result<Option<Content>> {
-        let Some(id) = self.find(&package_path(digest))? else { return Ok(None) };
+        let Some(id) = self.find(&package_path(digest))? else { return self.open_outside(digest, may_cache) };
         let cache = &self.store.0.caches.tarballs;
         if let Some(bytes) = cache.get(&id) {
             return Ok(Some(bytes.into()));
@@ -87,7 +87,7 @@ impl Snapshot {
         self.list("index", |file| file.strip_suffix(".log")?.parse().ok(), skill_log_path)
     }
 
-    /// The digest of every tarball, in order.
+    /// The digest of every tarball that git holds, in order.
     pub fn package_digests(&self) -> Result<Vec<Digest>> {
         self.list("packages", Digest::from_hex, package_path)
     }

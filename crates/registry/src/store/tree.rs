@@ -36,6 +36,10 @@ impl Tree {
         self.0.insert(name.as_bytes().into(), (FILE_MODE, id));
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name.as_bytes());
+    }
+
     /// The content of the git object. Git sorts a folder as if its name ended in `/`.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut entries: Vec<_> = self.0.iter().collect();
