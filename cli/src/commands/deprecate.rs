@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
-use serde_json::json;
+use serde_json::{Value, json};
 use skillpkg_format::log::{Deprecation, RouteAdvice};
 use skillpkg_format::{Name, Requirement, Result, bail, error, period, text};
 use skillpkg_ops::{Dependent, Deprecated, Undeprecated};
+use skillpkg_quality::health::report::{RECENT_DAYS, Usage, day_of};
 
 use crate::context::{Context, RegistryOption};
 use crate::table::Table;
@@ -78,7 +79,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let done = skillpkg_ops::deprecate(&mut client, &args.skill.name, flag, dry_run, ui)?;
     let mut result = json!(done);
     result["dry_run"] = json!(dry_run);
-    ui.result(&result, || show_flagged(&done, dry_run, ui));
+    let skill = subject(&done.name, &done.deprecation);
+    let callers = skillpkg_ops::callers(&mut client, &skill, ui);
+    result["projects"] = callers_json(callers.as_deref());
+    ui.result(&result, || {
+        show_flagged(&done, dry_run, ui);
+        show_callers(&skill, callers.as_deref(), ui);
+    });
     Ok(())
 }
 
@@ -130,6 +137,29 @@ pub fn show_dependents(skill: &Requirement, dependents: &[Dependent], ui: &Ui) {
     }
     let title = format!("{skill} is used by {}:\n", text::count(dependents.len(), "skill"));
     ui.out(Text::new().plain(title).then(table.into()));
+}
+
+/// `null` where the registry cannot tell.
+pub fn callers_json(callers: Option<&[Usage]>) -> Value {
+    let entry = |Usage { project, env, version, counts }: &Usage| {
+        let last_day = counts.last.map(day_of);
+        json!({ "project": project, "env": env, "version": version, "calls": counts.calls, "last_day": last_day })
+    };
+    callers.map_or(Value::Null, |callers| callers.iter().map(entry).collect())
+}
+
+pub fn show_callers(skill: &Requirement, callers: Option<&[Usage]>, ui: &Ui) {
+    let Some(callers) = callers else { return };
+    if callers.is_empty() {
+        let line = format!("no project reported a call of {skill} in the last {RECENT_DAYS} days");
+        return ui.out(Text::new().plain(line));
+    }
+    let mut table = Table::new(["project", "environment", "version", "calls", "last day"]);
+    for Usage { project, env, version, counts } in callers {
+        let day = counts.last.map(|time| day_of(time).to_string()).unwrap_or_default();
+        table.row([project.into(), env.into(), version.into(), counts.calls.into(), day.into()]);
+    }
+    ui.out(Text::new().plain(format!("\n{skill} was called in the last {RECENT_DAYS} days by:\n")).then(table.into()));
 }
 
 fn reason(text: &str) -> Result<String> {

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use skillpkg_format::log::{Published, RegistryLog, SkillLog};
 use skillpkg_format::{Requirement, Result, error};
 
-use super::deprecate::show_dependents;
+use super::deprecate::{callers_json, show_callers, show_dependents};
 use crate::context::{Context, RegistryOption};
 use crate::table::{Cell, Table};
 use crate::ui::{BOLD, DIM, RED, Text, YELLOW};
@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(value_name = "NAME[@RANGE]")]
     skill: Requirement,
 
-    /// Also list the skills that depend on it, which reads the registry's whole index
+    /// List the skills that depend on it even without a server, which reads the registry's whole index
     #[arg(long, conflicts_with = "offline")]
     dependents: bool,
 
@@ -32,8 +32,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut client = context.client(&args.registry, args.offline)?;
     // With no tarballs this is a sync that falls back on the cache.
     client.download(std::slice::from_ref(name), &[], &|_, _| Ok(()), ui)?;
-    let wanted = args.dependents && client.skill(name).is_some();
-    let mut dependents = wanted.then(|| skillpkg_ops::dependents(&mut client, name, ui)).transpose()?;
+    let is_cheap = client.is_server() && !client.is_offline();
+    let wanted = (args.dependents || is_cheap) && client.skill(name).is_some();
+    let mut dependents = match wanted.then(|| skillpkg_ops::dependents(&mut client, name, ui)).transpose() {
+        // A static server cannot tell, and nobody asked.
+        Err(_) if !args.dependents => None,
+        outcome => outcome?,
+    };
+    let callers = dependents.as_ref().and_then(|_| skillpkg_ops::callers(&mut client, &args.skill, ui));
     let (log, registry) = client.skill(name).zip(client.registry()).ok_or_else(|| client.unknown_skill(name))?;
 
     let in_range = |it: &&Published| args.skill.range.as_ref().is_none_or(|range| range.matches(&it.release.version));
@@ -49,12 +55,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         dependents.retain(|user| info.versions.iter().any(|it| user.range.matches(&it.release.version)));
         result["dependents"] = json!(dependents);
     }
+    result["projects"] = callers_json(callers.as_deref());
     ui.result(&result, || {
         ui.out(info.text());
         if let Some(dependents) = &dependents {
             ui.out(Text::new());
             show_dependents(&args.skill, dependents, ui);
         }
+        show_callers(&args.skill, callers.as_deref(), ui);
     });
     Ok(())
 }

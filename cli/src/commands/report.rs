@@ -1,12 +1,86 @@
+pub mod background;
+
+use std::path::PathBuf;
+
+use serde_json::json;
 use skillpkg_format::Result;
+use skillpkg_format::text::count;
+use skillpkg_ops::Reporting;
+use skillpkg_quality::health::{self, report::Report};
 
-use crate::context::Context;
+use super::changing::EnvOption;
+use crate::context::{Context, RegistryOption};
 
-/// One line
+/// Send counts of calls to the server that the skills came from
+///
+/// Counts go by project, environment, skill version and day. No argument, result, trace id or path is sent, and
+/// reporting a log again never counts a call twice.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  skillpkg report")]
-pub struct Args {}
+#[command(after_help = "Example:\n  skillpkg report --env prod --dry-run")]
+pub struct Args {
+    #[command(flatten)]
+    env: EnvOption,
 
-pub fn run(_: Args, _: &Context) -> Result<()> {
-    todo!()
+    /// Read this log, and the files rotated from it, in place of the environment's; may be repeated
+    #[arg(long, value_name = "FILE")]
+    calls: Vec<PathBuf>,
+
+    /// Print exactly what would be sent, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    registry: RegistryOption,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let ((project, env), ui) = (context.environment(args.env.env.as_ref())?, context.ui);
+    project.require_existing()?;
+    let files = match args.calls.is_empty() {
+        true => health::files(&project.layout.call_log(&env.name)),
+        false => health::named_files(&args.calls),
+    };
+    let reports = skillpkg_ops::reports_of(&project, &files)?;
+    let mut names = vec![env.name];
+    // As in `stats`, every environment of a named log counts unless `--env` picks one.
+    if args.env.env.is_none() && !args.calls.is_empty() {
+        names = project.environment_names();
+        names.retain(|name| reports.iter().flat_map(|it| &it.rows).any(|row| row.env == *name));
+    }
+    let (choice, mut deliveries) = (context.registry_choice(&args.registry, false)?, Vec::new());
+    for name in &names {
+        let env = project.environment(Some(name))?;
+        let reporting = Reporting { project: &project, env: &env, choice: &choice, observer: ui };
+        deliveries.extend(reporting.send(&reports, args.dry_run)?);
+    }
+    deliveries.retain(|it| !it.reports.is_empty());
+
+    let (name, sent) = (project.name()?, deliveries.iter().map(|it| calls(&it.reports)).sum::<u64>());
+    let left_out = calls(&reports).saturating_sub(sent);
+    let result = json!({
+        "project": name, "calls": sent, "left_out": left_out, "deliveries": deliveries, "dry_run": args.dry_run,
+    });
+    ui.result(&result, || {
+        for delivery in &deliveries {
+            let what =
+                format!("{} of {name} to {}", count(calls(&delivery.reports) as usize, "call"), delivery.registry);
+            if args.dry_run {
+                delivery.reports.iter().for_each(|report| ui.json(&json!(report)));
+                ui.status("Checked", format!("would report {what}; nothing was sent"));
+            } else {
+                ui.status("Reported", what);
+            }
+        }
+        if left_out > 0 {
+            let calls = count(left_out as usize, "call");
+            ui.status("Skipped", format!("{calls}: of another source or environment, or too old"));
+        } else if deliveries.is_empty() {
+            ui.err("no calls are logged, so there is nothing to report");
+        }
+    });
+    Ok(())
+}
+
+fn calls(reports: &[Report]) -> u64 {
+    reports.iter().flat_map(|it| &it.rows).map(|row| row.counts.calls).sum()
 }

@@ -1,17 +1,19 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use skillpkg_format::{Error, Name, Observer, Result, error};
+use skillpkg_format::{Error, Name, Observer, Result, error, period};
 use skillpkg_ops::InstalledEnvironment;
 use skillpkg_runtime::serve::{Guard, Server, Settings, TOKEN_VARIABLE};
 use skillpkg_runtime::{Options, Runtime};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::report::background::Background;
 use super::running::{RunOptions, block_on};
-use crate::context::{Context, variable};
+use crate::context::{Context, RegistryOption, variable};
 
 /// Serve the installed skills to agents, over MCP or plain HTTP
 ///
@@ -39,6 +41,14 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = MAX_PARALLEL)]
     max_parallel: NonZeroUsize,
 
+    /// Send counts of calls to the registry's server, as `skillpkg report` does: now and then, and when stopping
+    #[arg(long)]
+    report: bool,
+
+    /// The time between reports [default: 5m]
+    #[arg(long, value_name = "PERIOD", value_parser = period::parse, requires = "report")]
+    report_every: Option<u64>,
+
     /// Print the entry for an MCP client's settings, and exit
     #[arg(long)]
     print_config: bool,
@@ -47,16 +57,23 @@ pub struct Args {
     run: RunOptions,
 }
 
+const REPORT_SECONDS: u64 = 300;
 const MAX_PARALLEL: NonZeroUsize = NonZeroUsize::new(Options::MAX_PARALLEL).unwrap();
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (project, env) = context.environment(args.run.env.env.as_ref())?;
     let source = InstalledEnvironment::new(&project, &env, project.root().to_owned())?;
     let token = variable(TOKEN_VARIABLE);
-    let options = match args.print_config {
+    let mut options = match args.print_config {
         true => Options::new(context.host(&project)),
         false => args.run.options(&project, &env, context)?,
     };
+    let reporting = (args.report && !args.print_config).then(|| {
+        let every = Duration::from_secs(args.report_every.unwrap_or(REPORT_SECONDS).max(1));
+        let choice = context.registry_choice(&RegistryOption::default(), false)?;
+        Background::start((&project, &env), choice, every, &args.run, &mut options)
+    });
+    let reporting = reporting.transpose()?;
     let settings = Settings { only: args.only.clone(), discover: args.discover, observer: options.observer.clone() };
     let options = Options { long_running: true, max_parallel: args.max_parallel.get(), ..options };
     let server = Server::new(Runtime::new(source, options)?, settings)?;
@@ -83,7 +100,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         context.ui.out(format!("listening on http://{}", listener.local_addr()?));
         server.serve_http(listener, guard).await
     };
-    block_on(async {
+    let outcome = block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let two_signals = async {
             for _ in 0..2 {
@@ -99,7 +116,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         };
         server.shutdown().await;
         outcome
-    })?
+    });
+    if let Some(reporting) = reporting {
+        reporting.finish();
+    }
+    outcome?
 }
 
 fn address(text: &str) -> Result<SocketAddr, Error> {
@@ -122,11 +143,13 @@ fn stdio_entry(args: &Args, project: &Path, env: &Name) -> Result<Value> {
         ("--only", (!args.only.is_empty()).then(|| args.only.join(","))),
         ("--max-parallel", (args.max_parallel != MAX_PARALLEL).then(|| args.max_parallel.to_string())),
         ("--call-log", call_log.transpose()?.map(|it| it.display().to_string())),
+        ("--report-every", args.report_every.map(|seconds| format!("{seconds}s"))),
         ("--max-calls", args.run.max_calls.map(|it| it.to_string())),
         ("--timeout-ms", args.run.timeout_ms.map(|it| it.to_string())),
     ];
     let mut words = vec!["serve".to_owned()];
     words.extend(options.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten());
+    words.extend(args.report.then(|| "--report".into()));
     words.extend(args.discover.then(|| "--discover".into()));
     Ok(json!({ "command": std::env::current_exe()?.display().to_string(), "args": words }))
 }

@@ -6,13 +6,14 @@ use serde::Serialize;
 use serde_json::json;
 use skillpkg_format::call::{CallRecord, code};
 use skillpkg_format::text::count;
-use skillpkg_format::{Name, Result, Version, error};
+use skillpkg_format::{Name, Observer, Result, Version, error};
+use skillpkg_ops::Reporting;
 use skillpkg_quality::health::{self, Counts, Filter};
 use skillpkg_runtime::Catalog;
 
 use super::changing::EnvOption;
 use super::running;
-use crate::context::Context;
+use crate::context::{Context, RegistryOption};
 use crate::table::{Cell, Table};
 use crate::ui::{DIM, GREEN, RED, YELLOW};
 
@@ -37,9 +38,16 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     calls: Vec<PathBuf>,
 
+    /// Add what other machines have reported to the registry's server; the default when nothing is logged here
+    #[arg(long, conflicts_with_all = ["calls", "trace"])]
+    reports: bool,
+
     /// Show the calls of one trace, in order
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
+
+    #[command(flatten)]
+    registry: RegistryOption,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
@@ -63,7 +71,27 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         return Ok(());
     }
 
-    let health = health::read(&files, &filter, context.ui)?;
+    let mut health = health::read(&files, &filter, context.ui)?;
+    let is_unlogged = || files.iter().all(|file| fs_err::metadata(file).is_ok_and(|it| it.len() == 0));
+    if args.reports || (args.calls.is_empty() && is_unlogged()) {
+        let (project, env) = environment.as_ref().map_err(Clone::clone)?;
+        let choice = &context.registry_choice(&args.registry, false)?;
+        match (Reporting { project, env, choice, observer: context.ui }).read(&files, &filter) {
+            Ok(Some(reported)) => {
+                if !args.reports && reported.releases().len() > 0 {
+                    context.ui.note("no calls are logged here, so these are the ones reported to the registry");
+                }
+                health.merge(reported);
+            }
+            Ok(None) if args.reports => {
+                return Err(error!(Invalid, "no skill of {place} comes from a registry that keeps reports")
+                    .hint("only a `skillpkg-server` does: name one over the same registry with `--registry`"));
+            }
+            Ok(None) => {}
+            Err(fault) if args.reports => return Err(fault),
+            Err(fault) => context.ui.note(&format!("the registry's reports were not read: {fault}")),
+        }
+    }
     let installed = environment.and_then(|(project, env)| running::inspect(&project, &env, context));
     let installed = installed.ok().map(|runtime| runtime.loaded());
     let rows = health.versions().map(|(name, version, counts)| Row::new(name, version, counts, installed.as_deref()));

@@ -16,6 +16,7 @@ mod plan;
 mod project;
 mod promote;
 mod registries;
+mod reporting;
 mod resolve;
 mod rollback;
 mod routes;

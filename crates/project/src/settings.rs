@@ -25,6 +25,8 @@ const FORMAT: u32 = 1;
 pub struct Settings {
     /// The version of this file's format; 1 if absent.
     pub format: Option<u32>,
+    /// What reports call this project; the name of its folder if absent.
+    pub name: Option<String>,
     /// The agents whose folders show the skills that have a SKILL.md.
     pub agents: Option<Vec<String>>,
     /// Registries by name. Skills come from `default` unless they name another.

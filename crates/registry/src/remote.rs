@@ -10,6 +10,7 @@ use skillpkg_format::log::Head;
 use skillpkg_format::{Digest, Name, Result};
 
 use crate::directory::Finder;
+use crate::http::HttpRemote;
 
 /// Asks for `registry.log` and some skills' logs, past the heads that the asker has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -71,6 +72,11 @@ pub trait Remote: Send + Sync {
 
     /// What answers questions about all skills at once. It may keep files in the folder `cache`.
     fn finder(&self, cache: &Path) -> Box<dyn Finder>;
+
+    /// Itself, if it is reached over HTTP, as a registry that keeps reports is.
+    fn as_server(&self) -> Option<&HttpRemote> {
+        None
+    }
 
     /// Checks and durably stores `submission`. Fails with `ErrorKind::Raced` if a line no longer follows its log.
     fn submit(&self, submission: &Submission) -> Result<()>;

@@ -4,6 +4,7 @@ use skillpkg_format::{Kind, Result, error, text};
 use skillpkg_quality::health::{self, Filter};
 
 use super::{Case, Finding};
+use crate::Reporting;
 
 const USUAL_MIN_SUCCESS: f64 = 0.95;
 
@@ -27,7 +28,16 @@ pub fn check(case: &Case) -> Result<Vec<Finding>> {
         Some(file) => (vec![file.clone()], format!("`{}`", file.display())),
         None => (health::files(&project.layout.call_log(&upstream)), format!("`{upstream}`")),
     };
-    let health = health::read(&files, &Filter::default(), observer)?;
+    let mut health = health::read(&files, &Filter::default(), observer)?;
+    if case.options.calls.is_none() {
+        let (env, choice) = (&project.environment(Some(&upstream))?, case.session.registry_choice());
+        match (Reporting { project, env, choice, observer }).read(&files, &Filter::default()) {
+            Ok(None) => {}
+            Ok(Some(reported)) if reported.releases().len() > 0 => health.merge(reported),
+            Ok(Some(_)) => observer.note(&format!("the registry has no reports of {origin} from elsewhere")),
+            Err(fault) => observer.note(&format!("the gate goes by this machine's calls, not by reports: {fault}")),
+        }
+    }
 
     let (mut findings, mut untried) = (Vec::new(), Vec::new());
     for locked in functions {

@@ -124,6 +124,10 @@ impl Histogram {
         other.0.iter().for_each(|(&latency, &calls)| add(self.0.entry(latency).or_default(), calls));
     }
 
+    pub(super) fn steps(&self) -> usize {
+        self.0.len()
+    }
+
     /// The least latency that `percent` of the calls stayed within.
     pub fn percentile_ms(&self, percent: u8) -> Option<f64> {
         let all: u128 = self.0.values().copied().map(u128::from).sum();

@@ -6,6 +6,7 @@
 mod counts;
 pub mod judge;
 mod periods;
+pub mod report;
 mod scan;
 
 use std::collections::BTreeMap;

@@ -14,7 +14,7 @@ use super::{Counts, LostCalls};
 
 const BLOCK: u64 = 512 << 10;
 /// No record is nearly as long.
-const LONGEST_LINE: u64 = 64 << 10;
+pub(super) const LONGEST_LINE: u64 = 64 << 10;
 /// It cannot be inside a record, where a quotation mark is escaped.
 const RECORD_START: &[u8] = br#"{"format":"#;
 
@@ -48,6 +48,11 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// A record may follow a time stamp, or text that did not end its line.
+    pub fn find(line: &'a [u8]) -> Option<Self> {
+        Self::parse(line).or_else(|| Self::parse(&line[memchr::memmem::rfind(line, RECORD_START)?..]))
+    }
+
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         serde_json::from_str(str::from_utf8(bytes).ok()?).ok().filter(|line: &Self| line.format == RECORD_FORMAT)
     }
@@ -76,9 +81,7 @@ pub(super) fn scan<G: Gather>(
         .try_fold(empty, |(mut gathered, mut skipped), block: io::Result<_>| {
             let (file, block) = block?;
             for line in lines(&block) {
-                // A record may follow a time stamp, or text that did not end its line.
-                let after_text = || Line::parse(&line[memchr::memmem::rfind(line, RECORD_START)?..]);
-                if Line::parse(line).or_else(after_text).and_then(|line| take(&mut gathered, line)).is_none() {
+                if Line::find(line).and_then(|line| take(&mut gathered, line)).is_none() {
                     skipped.merge(Skipped::of(line, file));
                 }
             }

@@ -1,0 +1,127 @@
+//! Sending counts of calls to the registries that the skills came from, and reading what others sent.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use skillpkg_format::lock::Lock;
+use skillpkg_format::{Digest, ErrorKind, Observer, Requirement, Result, error};
+use skillpkg_project::{Environment, Project, RegistryChoice};
+use skillpkg_quality::health::report::{KEPT_DAYS, MOST_ROWS, Meter, Report, Row, Usage};
+use skillpkg_quality::health::{Filter, Health};
+use skillpkg_registry::client::{Client, Scope};
+
+/// One environment of a project, and the way to its registries.
+pub struct Reporting<'a> {
+    pub project: &'a Project,
+    pub env: &'a Environment,
+    pub choice: &'a RegistryChoice,
+    pub observer: &'a dyn Observer,
+}
+
+/// What one registry is sent.
+#[derive(Debug, Serialize)]
+pub struct Delivery {
+    pub registry: String,
+    /// Each is the body of one request.
+    pub reports: Vec<Report>,
+}
+
+impl Reporting<'_> {
+    /// Sends each server its share of `reports`. One that fails does not keep the others from theirs.
+    pub fn send(&self, reports: &[Report], dry_run: bool) -> Result<Vec<Delivery>> {
+        let (env, observer) = (self.env, self.observer);
+        let lock = self.project.lock(&env.name)?.ok_or_else(|| {
+            error!(NotFound, "`{}` has no lock", env.name).hint(format!("run `skillpkg install{}`", env.option()))
+        })?;
+        let outcomes = self.choice.each_server(self.project, env, &lock, |id, client| {
+            let reports = self.share_of(id, client, &lock, reports)?;
+            reports.iter().try_for_each(Report::check)?;
+            if !dry_run {
+                let sent = reports.iter().map(|it| client.ask_server(observer, |server| server.send_report(it)));
+                first_fault(sent)?;
+            }
+            Ok(Delivery { registry: client.location().to_string(), reports })
+        });
+        if outcomes.is_empty() {
+            return Err(error!(Invalid, "no skill of `{}` comes from a registry that keeps reports", env.name)
+                .hint("only a `skillpkg-server` does: name one over the same registry with `--registry`"));
+        }
+        outcomes.into_iter().collect()
+    }
+
+    /// The rows of releases that the registry `id` published, in requests.
+    fn share_of(&self, id: Digest, client: &mut Client, lock: &Lock, reports: &[Report]) -> Result<Vec<Report>> {
+        let locked = lock.skills.iter().filter(|skill| skill.source.registry() == Some(id));
+        let names = BTreeSet::from_iter(locked.map(|skill| skill.name.base()));
+        // This also shows that the server is the registry of the lock, before it is told anything.
+        client.sync(&Vec::from_iter(names.iter().cloned()), Scope::Named, self.observer)?;
+        if client.registry().is_none_or(|registry| registry.id() != id) {
+            return Err(error!(Untrusted, "{} is not the registry that the lock names", client.location()));
+        }
+        let now = Timestamp::now();
+        let is_its_own = |row: &&Row| {
+            let log = client.skill(&row.skill).filter(|_| names.contains(&row.skill));
+            let files = log.and_then(|log| Some(log.release(&row.version)?.release.files.short()));
+            row.env == self.env.name && row.is_within(KEPT_DAYS, now) && files.is_some() && files == row.release
+        };
+        let mut requests = Vec::new();
+        for report in reports {
+            let rows = Vec::from_iter(report.rows.iter().filter(is_its_own).cloned());
+            let request = |rows: &[Row]| Report { project: report.project.clone(), rows: rows.to_vec(), ..*report };
+            requests.extend(rows.chunks(MOST_ROWS).map(request));
+        }
+        Ok(requests)
+    }
+
+    /// The calls that were reported from other logs than `local`, or `None` if no registry is a server.
+    ///
+    /// Reports go by the day, so `filter.since` takes in the whole of its day.
+    pub fn read(&self, local: &[PathBuf], filter: &Filter) -> Result<Option<Health>> {
+        let Some(lock) = self.project.lock(&self.env.name)? else { return Ok(None) };
+        let answers = self.choice.each_server(self.project, self.env, &lock, |_, client| {
+            client.ask_server(self.observer, |server| server.reports(&self.project.name()?, &self.env.name))
+        });
+        if answers.is_empty() {
+            return Ok(None);
+        }
+        let own = local.iter().map(|file| Meter::reporter_of(file)).collect::<Result<Vec<_>>>()?;
+        let reports = answers.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        let rows = reports.filter(|report| !own.contains(&Some(report.reporter))).flat_map(|report| report.rows);
+        let is_wanted =
+            |row: &Row| filter.skill.as_ref().is_none_or(|it| *it == row.skill) && row.counts.last >= filter.since;
+        Ok(Some(rows.filter(is_wanted).collect()))
+    }
+}
+
+/// Goes on after a refusal, which concerns one log, and stops when the server is down.
+fn first_fault(outcomes: impl Iterator<Item = Result<()>>) -> Result<()> {
+    let mut first = Ok(());
+    for fault in outcomes.filter_map(Result::err) {
+        if fault.kind == ErrorKind::Unreachable {
+            return Err(fault);
+        }
+        first = first.and(Err(fault));
+    }
+    first
+}
+
+/// One report for each of `files` that has a record.
+pub fn reports_of(project: &Project, files: &[PathBuf]) -> Result<Vec<Report>> {
+    let name = project.name()?;
+    files.iter().filter_map(|file| Meter::of_file(file).map(|meter| meter.report(&name)).transpose()).collect()
+}
+
+/// The projects that reported calls of `skill` lately; `None`, perhaps with a note, if the registry cannot tell.
+pub fn callers(client: &mut Client, skill: &Requirement, observer: &dyn Observer) -> Option<Vec<Usage>> {
+    if !client.is_server() || client.is_offline() {
+        return None;
+    }
+    let name = &skill.name;
+    let usage = client.ask_server(observer, |server| server.usage(name));
+    let mut usage =
+        usage.map_err(|it| observer.note(&format!("which projects call `{name}` is not known: {it}"))).ok()?;
+    usage.retain(|it| skill.range.as_ref().is_none_or(|range| range.matches(&it.version)));
+    Some(usage)
+}
