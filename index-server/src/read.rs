@@ -28,6 +28,16 @@ async fn read<T: IntoResponse>(server: Server, work: impl FnOnce(Snapshot) -> Re
     Ok(blocking(move || Ok(work(snapshot()?)?.into_response())).await?)
 }
 
+/// As [`read`], but a replica fetches before it says that something does not exist.
+async fn look_up<T: IntoResponse>(server: Server, work: impl Fn(Snapshot) -> Result<T> + Send + 'static) -> Answer {
+    let store = server.store.clone();
+    read(server, move |snapshot| match work(snapshot) {
+        Err(error) if error.kind == ErrorKind::NotFound => work(store.fresh_snapshot()?),
+        outcome => outcome,
+    })
+    .await
+}
+
 pub async fn health(State(server): State<Server>) -> Answer {
     read(server, |_| Ok(Json(json!({ "status": "ok" })))).await
 }
@@ -47,8 +57,8 @@ pub async fn registry_log(State(server): State<Server>) -> Answer {
 pub async fn skill_log(State(server): State<Server>, Path((shard, file)): Path<(String, String)>) -> Answer {
     let name = file.strip_suffix(".log").and_then(|name| name.parse::<Name>().ok());
     let name = name.filter(|name| skill_log_path(name) == format!("index/{shard}/{file}"));
-    read(server, move |snapshot| {
-        let text = name.map(|name| snapshot.skill_log(&name)).transpose()?.filter(|text| !text.is_empty());
+    look_up(server, move |snapshot| {
+        let text = name.as_ref().map(|name| snapshot.skill_log(name)).transpose()?.filter(|text| !text.is_empty());
         text.map(log).ok_or_else(|| error!(NotFound, "no skill has its log at this path"))
     })
     .await
@@ -56,7 +66,7 @@ pub async fn skill_log(State(server): State<Server>, Path((shard, file)): Path<(
 
 pub async fn package(State(server): State<Server>, Path((shard, file)): Path<(String, String)>) -> Answer {
     let digest = Digest::from_hex(&file).filter(|digest| package_path(digest) == format!("packages/{shard}/{file}"));
-    read(server, move |snapshot| {
+    look_up(server, move |snapshot| {
         let content = digest.map(|digest| snapshot.package(&digest)).transpose()?.flatten();
         let content = content.ok_or_else(|| error!(NotFound, "no tarball is at this path"))?;
         let headers = [(CONTENT_TYPE, "application/gzip"), (CACHE_CONTROL, "public, max-age=31536000, immutable")];
@@ -76,14 +86,14 @@ pub async fn whole_query(body: Body) -> Result<Bytes> {
 /// Both batch calls: logs past the client's heads, then the tarballs that it names, all from one commit.
 pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
     let request = whole_query(body).await?;
-    read(server, move |snapshot| {
+    let store = server.store.clone();
+    read(server, move |_| {
         let (query, mut digests) = wire::decode_query(&request[..]).map_err(bad_request)?;
         let mut seen = HashSet::new();
         digests.retain(|&digest| seen.insert(digest));
+        let snapshot = store.snapshot_for(&query, &digests)?;
         let update = snapshot.logs(&query)?;
-        let packages = digests.into_iter().filter_map(move |digest| {
-            Some(snapshot.package(&digest).map_err(for_client).transpose()?.map(|content| (digest, content)))
-        });
+        let packages = snapshot.packages(digests).map(|found| found.map_err(for_client));
         Ok(([(CONTENT_TYPE, MEDIA_TYPE)], body_of(wire::encode_reply(update, packages))?))
     })
     .await

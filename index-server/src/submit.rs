@@ -44,6 +44,12 @@ pub async fn submit(State(server): State<Server>, body: Body) -> Result<StatusCo
 fn receive(store: &Store, body: impl Read) -> Result<()> {
     let mut stream = Decoder::new(body).map_err(bad_request)?;
     let mut submission = stream.lines().map_err(bad_request)?;
+    store.refresh().map_err(|fault| {
+        // The remote's URL and git's words are for whoever runs the server.
+        tracing::error!(error = ?fault.to_string(), "cannot fetch from the upstream");
+        error!(Unreachable, "the server cannot reach its upstream git remote, so it takes no writes")
+            .hint("nothing was written; try again later")
+    })?;
     let review = store.review(&submission)?;
 
     let (mut spooled, mut memory) = (Vec::new(), MEMORY_BYTES);

@@ -7,7 +7,7 @@ use skillpkg_registry::Location;
 use crate::context::{Context, RegistryOption};
 use crate::table::Table;
 
-/// Make and check registries
+/// Make, share and check registries
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skillpkg registry init /srv/skills.git")]
 pub struct Args {
@@ -20,8 +20,22 @@ enum Command {
     /// Make a registry, a bare git repository with you as its admin
     #[command(after_help = "Example:\n  skillpkg registry init /srv/skills.git")]
     Init {
-        /// A new or empty folder
-        path: String,
+        /// A new or empty folder, or an empty repository on a git host (`git+ssh://…`, `git+https://…`)
+        location: String,
+
+        /// Keep tarballs in this S3-compatible store, not in git
+        #[arg(long, value_name = "URL")]
+        packages: Option<String>,
+    },
+    /// Share the embedded registry, or one on this disk, through a git host. Its id stays, so locks keep working
+    #[command(after_help = "Example:\n  skillpkg registry push git+ssh://git@example.com/team/skills.git")]
+    Push {
+        /// An empty repository, or one that this registry was pushed to before
+        #[arg(value_name = "GIT_URL")]
+        url: String,
+
+        #[command(flatten)]
+        registry: RegistryOption,
     },
     /// Check every signature and tarball of a registry, and list its void entries
     #[command(after_help = "Example:\n  skillpkg registry verify --registry /srv/skills.git")]
@@ -45,26 +59,39 @@ enum Command {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     match args.command {
-        Command::Init { path } => init(&path, context),
+        Command::Init { location, packages } => init(&location, packages.as_deref(), context),
+        Command::Push { url, registry } => push(&url, &registry, context),
         Command::Verify(registry) => verify(&registry, context),
         Command::Trust { reset, registry } => trust(reset, &registry, context),
         Command::Forget(registry) => forget(&registry, context),
     }
 }
 
-fn init(path: &str, context: &Context) -> Result<()> {
-    let Location::Disk(path) = Location::parse(path, &std::env::current_dir()?)? else {
-        return Err(error!(Invalid, "a registry is made in a folder, not at a URL")
-            .hint("name a folder, then serve it with `skillpkg-server --registry FOLDER`"));
-    };
+fn init(location: &str, packages: Option<&str>, context: &Context) -> Result<()> {
+    let location = Location::parse(location, &std::env::current_dir()?)?;
     let (access, ui) = (context.access(false)?, context.ui);
-    let registry = skillpkg_ops::init_registry(&path, &access, ui)?;
+    let registry = skillpkg_ops::init_registry(&location, packages, &access, ui)?;
     let admin = &access.identity.name;
-    ui.result(&json!({ "path": path.to_string_lossy(), "id": registry.id(), "admin": admin }), || {
-        ui.status("Created", format!("a registry at {}, with `{admin}` as its admin", path.display()));
+    let result = json!({ "path": location.to_string(), "id": registry.id(), "admin": admin, "packages": registry.packages() });
+    ui.result(&result, || {
+        ui.status("Created", format!("a registry at {location}, with `{admin}` as its admin"));
         ui.out(registry.id());
     });
     ui.note("back up your key, and add a second admin: a registry whose admin keys are all lost cannot be managed");
+    Ok(())
+}
+
+fn push(url: &str, registry: &RegistryOption, context: &Context) -> Result<()> {
+    let url = Location::git_url(url)?;
+    let (mut client, ui) = (context.client(registry, false)?, context.ui);
+    let id = skillpkg_ops::push_registry(&mut client, &url, ui)?;
+    let location = Location::Git(url).to_string();
+    ui.result(&json!({ "location": location, "id": id }), || {
+        ui.status("Pushed", format!("{} to {location}; put this in `skillpkg.toml`:", client.location()));
+        ui.out("[registries]");
+        ui.out(format!("default = {{ url = {}, id = \"{id}\" }}", json!(location)));
+    });
+    ui.note("publish only to that URL from now on: two copies that both grow cannot be joined");
     Ok(())
 }
 

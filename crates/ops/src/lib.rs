@@ -16,6 +16,7 @@ mod publish;
 mod python;
 mod registry;
 mod releases;
+mod reports;
 mod review;
 mod search;
 mod yank;
@@ -31,8 +32,9 @@ pub use members::{Revoked, add_member, change_owners, members, revoke_member, re
 pub use new::{Template, new_skill};
 pub use pack::{Archive, pack};
 pub use publish::{Failed, Publication, PublishOptions, Released, publish};
-pub use registry::{Audit, VoidEntry, init_registry, verify_registry};
+pub use registry::{Audit, VoidEntry, init_registry, push_registry, verify_registry};
 pub use releases::{ReleaseDiff, diff_releases};
+pub use reports::{Delivery, Reporting, callers, reports_of};
 pub use review::{FileChange, FileChangeKind, review};
 pub use search::*;
 pub use yank::{Yanked, yank};

@@ -1,27 +1,72 @@
-//! Making a registry, and checking all of one.
+//! Making a registry, sharing it, and checking all of one.
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use skillpkg_format::log::{Check, REGISTRY_LOG, RegistryLog, Release, Void, skill_log_path};
+use skillpkg_format::log::{REGISTRY_LOG, RegistryLog, Release, Void, skill_log_path};
 use skillpkg_format::{Digest, Error, ErrorKind, Name, Observer, Result, bail, error, tarball};
 use skillpkg_registry::Location;
 use skillpkg_registry::client::{Access, Client, Scope, Wanted};
-use skillpkg_registry::store::Store;
+use skillpkg_registry::git::GitUrl;
+use skillpkg_registry::store::{Store, outside};
 
 /// How many logs or tarballs one request asks for.
 const BATCH: usize = 1000;
 
-/// Makes a registry at the absolute `path`, with the user as its admin, and pins it.
-pub fn init_registry(path: &Path, access: &Access, observer: &dyn Observer) -> Result<RegistryLog> {
-    let first_line = RegistryLog::first_line(access.identity.name.clone(), None, &access.key()?, Timestamp::now());
-    Store::init(path, &first_line)?;
-    let mut client = Client::new(Location::Disk(path.to_owned()), access, None);
+/// Makes a registry in a folder or an empty git remote, with the user as its admin, and pins it.
+///
+/// `packages` is the URL of an object store for its tarballs.
+pub fn init_registry(location: &Location, packages: Option<&str>, access: &Access, observer: &dyn Observer) -> Result<RegistryLog> {
+    let first_line = || -> Result<String> {
+        let packages = packages.map(|url| outside::check(url, &access.object_store)).transpose()?;
+        Ok(RegistryLog::first_line(access.identity.name.clone(), packages, &access.key()?, Timestamp::now()))
+    };
+    let registry = match location {
+        Location::Disk(path) => Store::init(path, &first_line()?)?.snapshot()?.registry()?,
+        Location::Git(url) => {
+            let staging = tempfile::tempdir()?;
+            let store = Store::init(&staging.path().join("registry.git"), &first_line()?)?;
+            store.push_to(url)?;
+            store.snapshot()?.registry()?
+        }
+        Location::Embedded | Location::Http(_) => {
+            return Err(error!(Invalid, "a registry is made in a folder or on a git host, not at a server's URL")
+                .hint("name a folder, or an empty repository as `git+https://…` or `git+ssh://…`"));
+        }
+    };
+    pin(location.clone(), access, observer);
+    Ok(RegistryLog::clone(&registry))
+}
+
+/// Copies the registry of `client`, which is on this disk, to a git host, and returns its id.
+pub fn push_registry(client: &mut Client, url: &GitUrl, observer: &dyn Observer) -> Result<Digest> {
+    let path = match client.location() {
+        Location::Embedded => client.access().home.embedded_registry(),
+        Location::Disk(path) => path.clone(),
+        location @ (Location::Git(_) | Location::Http(_)) => {
+            return Err(error!(Invalid, "only a registry on this disk can be pushed, and {location} is not")
+                .hint("name its folder with `--registry`"));
+        }
+    };
+    let id = existing_id(client, observer)?;
+    Store::open(&path)?.push_to(url)?;
+    pin(Location::Git(url.clone()), client.access(), observer);
+    Ok(id)
+}
+
+fn pin(location: Location, access: &Access, observer: &dyn Observer) {
+    let mut client = Client::new(location, access, None);
     client.sync_with_registry(&[], Scope::Named, observer).unwrap_or_else(|error| observer.warn(error));
-    RegistryLog::read(first_line.as_bytes(), Check::Cached)
+}
+
+fn existing_id(client: &mut Client, observer: &dyn Observer) -> Result<Digest> {
+    client.sync_with_registry(&[], Scope::Named, observer)?;
+    client.registry().map(RegistryLog::id).ok_or_else(|| {
+        error!(NotFound, "the embedded registry does not exist yet")
+            .hint("`skillpkg publish` creates it; name another registry with `--registry`")
+    })
 }
 
 #[derive(Debug)]
@@ -45,11 +90,7 @@ pub struct VoidEntry {
 /// Checks every signature, and every tarball against its entry, with no help from the cache. Finds all faults.
 pub fn verify_registry(client: &Client, observer: &dyn Observer) -> Result<Audit> {
     let mut client = client.auditor();
-    client.sync_with_registry(&[], Scope::Named, observer)?;
-    let Some(id) = client.registry().map(RegistryLog::id) else {
-        return Err(error!(NotFound, "the embedded registry does not exist yet")
-            .hint("`skillpkg publish` creates it; name another registry with `--registry`"));
-    };
+    let id = existing_id(&mut client, observer)?;
     let listed = client.names(observer)?.ok_or_else(|| {
         error!(Invalid, "{} is a static server, which cannot list its skills", client.location())
             .hint("verify the git repository that it was checked out from")

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use skillpkg_format::{Result, error};
 use url::Url;
 
+use crate::git::GitUrl;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     /// The user's own registry, made on first use.
@@ -14,15 +16,20 @@ pub enum Location {
     Disk(PathBuf),
     /// `skillpkg-server`, or a static server over a checkout. The path ends in `/`.
     Http(Url),
+    /// A repository on a git host. The URL holds no credentials.
+    Git(GitUrl),
 }
 
 impl Location {
     /// Reads a URL, or a path that is relative to `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         let text = text.trim();
-        let forms = "give a path, or a `file://`, `http://` or `https://` URL";
+        let forms = "give a path, or a `file://`, `http://`, `https://`, `git+ssh://` or `git+https://` URL";
         if text.is_empty() {
             return Err(error!(Invalid, "the registry's location is empty").hint(forms));
+        }
+        if (text.starts_with("git+") || text.starts_with("git@")) && text.contains(':') {
+            return Self::git_url(text).map(Self::Git);
         }
         if !text.contains("://") {
             return Ok(Self::Disk(std::path::absolute(base.join(text))?));
@@ -46,6 +53,17 @@ impl Location {
             scheme => Err(error!(Invalid, "a registry cannot be reached by `{scheme}://`").hint(forms)),
         }
     }
+
+    /// Reads the URL of a registry on a git host, with or without `git+`.
+    pub fn git_url(text: &str) -> Result<GitUrl> {
+        let url: GitUrl = text.parse()?;
+        let typed = Url::parse(text.trim().trim_start_matches("git+"));
+        if url.has_credentials() || typed.is_ok_and(|it| it.password().is_some() || it.scheme() == "git" && !it.username().is_empty()) {
+            return Err(error!(Invalid, "a registry's URL cannot hold credentials")
+                .hint("give them to git, through a credential helper or an SSH key: others read the URL in `skillpkg.toml`"));
+        }
+        Ok(url)
+    }
 }
 
 impl fmt::Display for Location {
@@ -53,6 +71,7 @@ impl fmt::Display for Location {
         match self {
             Self::Embedded => f.write_str("the embedded registry"),
             Self::Disk(path) => path.display().fmt(f),
+            Self::Git(url) => write!(f, "git+{url}"),
             Self::Http(url) => f.write_str(url.as_str().trim_end_matches('/')),
         }
     }

@@ -12,6 +12,7 @@ mod download;
 mod glance;
 mod history;
 mod packs;
+mod reports;
 mod reset;
 mod save;
 mod sync;
@@ -187,6 +188,7 @@ impl Client {
             // Links stay unresolved: turning one towards another registry must not look like a first use.
             Location::Disk(path) => without_dots(path).display().to_string(),
             Location::Http(url) => url.to_string(),
+            Location::Git(url) => format!("git+{}", url.key()),
         }
     }
 
@@ -222,6 +224,7 @@ impl Client {
                 return Ok(self.remote.clone());
             }
             Location::Disk(path) => Store::open(path),
+            Location::Git(url) => Store::open_git(url, &self.access.home.cache),
             Location::Embedded => {
                 if !std::mem::replace(&mut self.noted_embedded, true) {
                     observer.note("using the embedded registry, which exists only on this machine");

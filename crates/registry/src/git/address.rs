@@ -1,6 +1,7 @@
 //! Git URLs and refs that are safe to hand to `git`, to store and to show.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use skillpkg_format::{Error, Result, error};
@@ -96,6 +97,14 @@ impl GitUrl {
 impl PartialEq for GitUrl {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
+    }
+}
+
+impl Eq for GitUrl {}
+
+impl Hash for GitUrl {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
     }
 }
 

@@ -20,19 +20,25 @@ pub struct Mirror {
     _turn: fs_err::File,
 }
 
+/// The bare repository in `folder`, made if need be, and a lock on that folder.
+pub(crate) fn claim_repository(folder: &Path) -> Result<(PathBuf, fs_err::File)> {
+    fs_err::create_dir_all(folder)?;
+    let turn = fs_err::File::open(folder)?;
+    turn.file().lock()?;
+    let bare = folder.join("objects.git");
+    if !bare.exists() {
+        let draft = TempDir::new_in(folder)?;
+        let mut options = RepositoryInitOptions::new();
+        Repository::init_opts(draft.path(), options.bare(true).external_template(false)).map_err(damaged)?;
+        fs_err::rename(draft.keep(), &bare)?;
+    }
+    Ok((bare, turn))
+}
+
 impl Mirror {
     pub fn open(cache: &Path, url: &GitUrl, offline: bool) -> Result<Self> {
         let folder = cache.join("git").join(&Digest::of(url.key()).hex()[..32]);
-        fs_err::create_dir_all(&folder)?;
-        let turn = fs_err::File::open(&folder)?;
-        turn.file().lock()?;
-        let bare = folder.join("objects.git");
-        if !bare.exists() {
-            let draft = TempDir::new_in(&folder)?;
-            let mut options = RepositoryInitOptions::new();
-            Repository::init_opts(draft.path(), options.bare(true).external_template(false)).map_err(damaged)?;
-            fs_err::rename(draft.keep(), &bare)?;
-        }
+        let (bare, turn) = claim_repository(&folder)?;
         let repository = Repository::open_bare(&bare).map_err(damaged)?;
         Ok(Self { url: url.clone(), folder, repository, offline, _turn: turn })
     }

@@ -8,16 +8,21 @@ mod address;
 mod export;
 mod mirror;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::thread;
 
 use skillpkg_format::{Result, error};
 
 pub use self::address::{GitRef, GitUrl};
 pub use self::mirror::Mirror;
+pub(crate) use self::mirror::claim_repository;
 
-const SETTINGS: [&str; 5] = [
+const SETTINGS: [&str; 7] = [
+    // A host that stays silent for two minutes is down.
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
     "protocol.ext.allow=never",
     "core.hooksPath=/dev/null",
     "gc.auto=0",
@@ -40,12 +45,48 @@ const OTHER_REPOSITORY: [&str; 8] = [
 
 /// Runs `git ARGS -- URL REFSPECS` in the bare `repository`, and returns what it printed.
 ///
-/// A ref or commit that the other side lacks is `NotFound`; any other failure is `Unreachable`.
+/// A ref or commit that the other side lacks is `NotFound`. A push that another came before is `Raced`, and one that
+/// the host declines is `Denied`. Any other failure is `Unreachable`.
 pub fn run(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str]) -> Result<Vec<u8>> {
+    run_with_input(repository, args, url, refspecs, &[])
+}
+
+pub(crate) fn run_with_input(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    let output = output(repository, &[args, &["--", url.with_credentials()], refspecs].concat(), input).map_err(|fault| {
+        error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
+    })?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = url.redact(&String::from_utf8_lossy(&output.stderr));
+    let says = |phrases: &[&str]| phrases.iter().any(|it| said.contains(it));
+    let is_push = args.contains(&"push");
+    let error = if says(&["couldn't find remote ref", "not our ref", "unadvertised object"]) {
+        error!(NotFound, "`{url}` lacks what was asked for")
+    } else if is_push && says(&["[rejected]", "cannot lock ref", "failed to update ref", "incorrect old value", "reference already exists"]) {
+        error!(Raced, "another writer pushed to `{url}` first").hint("run the command again")
+    } else if is_push && says(&["[remote rejected]", "error: 403"]) {
+        error!(Denied, "`{url}` declined the push").hint("ask for the right to push straight to its branch `main`")
+    } else {
+        error!(Unreachable, "git cannot reach `{url}`").hint(format!("check the URL and your access with `git ls-remote {url}`"))
+    };
+    let lines = said.lines().map(str::trim).filter(|line| !line.is_empty()).take(4);
+    Err(error.with_details(lines.map(|line| error!(Unreachable, "{line}"))))
+}
+
+/// Runs a git command that needs no host, and returns what it printed.
+pub(crate) fn run_locally(repository: &Path, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    let output = output(repository, args, input)?;
+    match output.status.success() {
+        true => Ok(output.stdout),
+        false => Err(error!(Io, "git failed: {}", String::from_utf8_lossy(&output.stderr).trim()).at(repository)),
+    }
+}
+
+fn output(repository: &Path, args: &[&str], input: &[u8]) -> io::Result<Output> {
     let mut git = Command::new("git");
     git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
-    git.arg("--").arg(url.with_credentials()).args(refspecs);
-    git.env("GIT_DIR", repository).env("LC_ALL", "C").stdin(Stdio::null());
+    git.env("GIT_DIR", repository).env("LC_ALL", "C");
     for name in OTHER_REPOSITORY {
         git.env_remove(name);
     }
@@ -53,22 +94,15 @@ pub fn run(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str]) ->
         git.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
         git.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
     }
-    let output = git.output().map_err(|fault| {
-        error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
-    })?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    let said = url.redact(&String::from_utf8_lossy(&output.stderr));
-    let is_missing =
-        ["couldn't find remote ref", "not our ref", "unadvertised object"].iter().any(|it| said.contains(it));
-    let error = match is_missing {
-        true => error!(NotFound, "`{url}` lacks what was asked for"),
-        false => error!(Unreachable, "git cannot reach `{url}`")
-            .hint(format!("check the URL and your access with `git ls-remote {url}`")),
-    };
-    let lines = said.lines().map(str::trim).filter(|line| !line.is_empty()).take(4);
-    Err(error.with_details(lines.map(|line| error!(Unreachable, "{line}"))))
+    let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let stdin = child.stdin.take().filter(|_| !input.is_empty());
+    thread::scope(|scope| {
+        if let Some(mut stdin) = stdin {
+            // A git that stops reading has failed, and its status says so.
+            scope.spawn(move || drop(stdin.write_all(input)));
+        }
+        child.wait_with_output()
+    })
 }
 
 fn damaged(fault: git2::Error) -> skillpkg_format::Error {

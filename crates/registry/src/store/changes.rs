@@ -41,7 +41,11 @@ impl Snapshot {
 
     /// As [`Self::skill_log`], for a reader of all logs, who would flood the cache.
     pub(crate) fn skill_log_uncached(&self, name: &Name) -> Result<Bytes> {
-        self.find(&skill_log_path(name))?.map_or(Ok(Bytes::new()), |id| self.store.blob(id))
+        let Some(id) = self.find(&skill_log_path(name))? else { return Ok(Bytes::new()) };
+        if !self.store.absent(&[id])?.is_empty() {
+            self.obtain(self.names()?.iter().map(skill_log_path))?;
+        }
+        self.store.blob(id)
     }
 
     /// Empty if there is none.

@@ -9,6 +9,7 @@ use skillpkg_format::log::package_path;
 
 use super::objects::{self, Object};
 use super::tree::Tree;
+use super::upstream::Race;
 use super::{LARGE_BYTES, Review, Snapshot, Store, branch};
 use crate::remote::Submission;
 
@@ -16,6 +17,7 @@ impl Store {
     /// Checks the tarballs of `submission` against the `review` of its lines, and stores it durably as one commit.
     pub fn accept(&self, review: Review, submission: &Submission) -> Result<()> {
         self.land(review, submission)?;
+        self.tidy();
         self.purge(submission)
     }
 
@@ -32,6 +34,7 @@ impl Store {
         if !large.is_empty() {
             objects::store_loose(self.path(), &large)?;
         }
+        let mut race = Race::start();
         while !review.logs.is_empty() {
             let turn = self.take_turn()?;
             let tip = self.snapshot()?;
@@ -41,11 +44,12 @@ impl Store {
                 continue;
             }
             let logs = review.logs.iter().map(|(path, log)| (path.clone(), log.id));
+            let logs = logs.chain(review.removed.iter().map(|path| (path.clone(), Oid::ZERO_SHA1)));
             let files = tarballs.iter().map(|(digest, tarball)| (package_path(digest), tarball.id)).chain(logs);
             let mut objects: Vec<_> = small.iter().copied().chain(review.logs.values()).cloned().collect();
             let commit = build(Some(&tip), &files.collect(), &review.message, &mut objects)?;
             objects::store(self.path(), &objects)?;
-            if turn.swap(tip.commit, commit)? {
+            if self.advance(turn, tip.commit, commit, &mut race)? {
                 return Ok(());
             }
         }
@@ -54,6 +58,7 @@ impl Store {
 }
 
 /// Adds to `objects` the trees and the commit that put `files` on top of `parent`, and returns the commit's id.
+/// A file whose id is zero is removed.
 pub(super) fn build(
     parent: Option<&Snapshot>,
     files: &BTreeMap<String, Oid>,
@@ -75,6 +80,7 @@ fn edit(store: Option<&Store>, mut tree: Tree, files: Vec<(&str, Oid)>, objects:
     for (path, id) in files {
         match path.split_once('/') {
             Some((folder, below)) => folders.entry(folder).or_default().push((below, id)),
+            None if id.is_zero() => tree.remove(path),
             None => tree.set_file(path, id),
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! Readers take a [`Snapshot`] of one commit and never wait. Writers check first and alone ([`Store::review`], then
 //! [`Store::accept`]), and take turns only to store their objects and move the branch.
+//!
+//! A registry on a git host is the same thing over a mirror.
 
+mod blobs;
 mod branch;
 mod cache;
 mod changes;
@@ -11,9 +14,12 @@ mod init;
 mod log_file;
 mod objects;
 pub mod outside;
+mod repack;
+mod replica;
 mod review;
 mod snapshot;
 mod tree;
+mod upstream;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -48,27 +54,31 @@ struct Shared {
     /// A libgit2 handle serves one thread at a time.
     idle: Mutex<Vec<Repository>>,
     caches: Caches,
+    is_long_lived: bool,
+    upstream: Option<upstream::Upstream>,
     outside: outside::Outside,
 }
 
 impl Store {
     /// Opens the registry at exactly `path`.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::open_caching(path, 0)
+        Self::unchecked(path, 0, false, None)?.checked()
     }
 
     /// As [`Self::open`], for a process that lives long: up to `tarball_bytes` of small tarballs stay in memory.
     pub fn open_caching(path: &Path, tarball_bytes: u64) -> Result<Self> {
-        let path = std::path::absolute(path)?;
-        let store = Self(Arc::new(Shared {
-            path,
-            idle: Mutex::default(),
-            caches: Caches::new(tarball_bytes),
-            outside: Default::default(),
-        }));
-        match store.snapshot()?.find(REGISTRY_LOG)? {
-            Some(_) => Ok(store),
-            None => Err(store.no_registry()),
+        Self::unchecked(path, tarball_bytes, true, None)?.checked()
+    }
+
+    fn unchecked(path: &Path, tarball_bytes: u64, is_long_lived: bool, upstream: Option<upstream::Upstream>) -> Result<Self> {
+        let (path, caches) = (std::path::absolute(path)?, Caches::new(tarball_bytes));
+        Ok(Self(Arc::new(Shared { path, idle: Mutex::default(), caches, is_long_lived, upstream, outside: Default::default() })))
+    }
+
+    fn checked(self) -> Result<Self> {
+        match self.snapshot()?.find(REGISTRY_LOG)? {
+            Some(_) => Ok(self),
+            None => Err(self.no_registry()),
         }
     }
 
@@ -103,10 +113,28 @@ impl Store {
         outcome
     }
 
+    /// Reads an object. A repack may have moved it under an open handle, so a failure gets a second try with a new one.
+    fn read<T>(&self, work: impl Fn(&Repository) -> Result<T, git2::Error>) -> Result<T> {
+        self.git(&work).or_else(|_| {
+            self.close_handles();
+            self.git(|repository| work(&Repository::open_bare(repository.path())?))
+        })
+    }
+
+    /// Lets go of packs that were deleted.
+    fn close_handles(&self) {
+        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     fn no_registry(&self) -> Error {
-        let path = self.path().display();
-        error!(NotFound, "there is no registry at `{path}`")
-            .hint(format!("check the path, or make one with `skillpkg registry init {path}`"))
+        let location = match &self.0.upstream {
+            Some(upstream) => crate::Location::Git(upstream.url.clone()),
+            None => crate::Location::Disk(self.path().to_owned()),
+        };
+        error!(NotFound, "there is no registry at `{location}`").hint(format!(
+            "check the {}, or make one with `skillpkg registry init {location}`",
+            if self.0.upstream.is_some() { "URL" } else { "path" }
+        ))
     }
 }
 
@@ -116,13 +144,13 @@ fn git_error(fault: &git2::Error, path: &Path) -> Error {
 
 impl Remote for Store {
     fn fetch(&self, query: &LogQuery, packages: &[Digest], receiver: &mut dyn Receiver) -> Result<()> {
-        let snapshot = self.snapshot()?;
+        let snapshot = self.snapshot_for(query, packages)?;
+        snapshot.obtain_for(query, packages)?;
         receiver.logs(snapshot.logs(query)?)?;
         let mut seen = BTreeSet::new();
-        for &digest in packages.iter().filter(|&digest| seen.insert(digest)) {
-            if let Some(mut package) = snapshot.package(&digest)? {
-                receiver.package(digest, package.size(), &mut package)?;
-            }
+        for found in snapshot.packages(packages.iter().copied().filter(|&digest| seen.insert(digest)).collect()) {
+            let (digest, mut package) = found?;
+            receiver.package(digest, package.size(), &mut package)?;
         }
         Ok(())
     }
@@ -136,34 +164,31 @@ impl Remote for Store {
     }
 
     fn submit(&self, submission: &Submission) -> Result<()> {
+        self.refresh()?;
         self.accept(self.review(submission)?, submission)
     }
 }
 
 impl Store {
-    /// The registry as it is now. Reads the branch, and nothing else if that has not moved.
+    /// The registry as it is on this disk now. Reads the branch, and nothing else if that has not moved.
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.snapshot_at(self.tip()?)
     }
 
     fn snapshot_at(&self, commit: Oid) -> Result<Snapshot> {
         let root = self.0.caches.trees.get_or_insert_with(&commit, || {
-            self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_commit(commit)?.tree()?))))
+            self.read(|repository| Ok(Arc::new(Tree::from_git(&repository.find_commit(commit)?.tree()?))))
         })?;
         Ok(Snapshot { store: self.clone(), commit, root })
     }
 
-    /// As [`Self::snapshot`], for when a key or a name is about to be refused.
-    pub fn fresh_snapshot(&self) -> Result<Snapshot> {
-        self.snapshot()
-    }
-
     fn tree(&self, id: Oid) -> Result<Arc<Tree>> {
-        let read = || self.git(|repository| Ok(Arc::new(Tree::from_git(&repository.find_tree(id)?))));
+        let read = || self.read(|repository| Ok(Arc::new(Tree::from_git(&repository.find_tree(id)?))));
         self.0.caches.trees.get_or_insert_with(&id, read)
     }
 
     fn blob(&self, id: Oid) -> Result<Bytes> {
-        self.git(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
+        self.obtain(&[id])?;
+        self.read(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
     }
 }

@@ -87,7 +87,7 @@ fn loose_folder(repository: &Path, id: Oid) -> PathBuf {
     repository.join(format!("objects/{:02x}", id.as_bytes()[0]))
 }
 
-fn loose_path(repository: &Path, id: Oid) -> PathBuf {
+pub(super) fn loose_path(repository: &Path, id: Oid) -> PathBuf {
     loose_folder(repository, id).join(&id.to_string()[2..])
 }
 

@@ -1,0 +1,164 @@
+//! A registry on a git host, through a mirror on this disk.
+//!
+//! - The mirror's branch only ever names a commit that the host has had, and moves only in a [`Turn`].
+//! - A push without force is the compare-and-swap: the host takes it only on top of its own branch.
+//! - A client's mirror has commits and trees, and the blobs that it has needed. A replica's has everything.
+
+use std::path::Path;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use git2::Oid;
+use skillpkg_format::key::random_bytes;
+use skillpkg_format::{Digest, Error, ErrorKind, Result, disk, error};
+
+use super::branch::Turn;
+use super::{BRANCH, Store};
+use crate::git::{self, GitUrl};
+
+/// How long a writer keeps pushing while others win.
+const PATIENCE: Duration = Duration::from_secs(90);
+const PAUSE_PER_LOSS: Duration = Duration::from_millis(60);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) const FETCH: [&str; 5] = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
+/// A host that cannot filter sends everything instead.
+pub(super) const NO_BLOBS: &str = "--filter=blob:none";
+/// Not thin, as the blobs that deltas would rest on may not be here.
+const PUSH: [&str; 5] = ["push", "--quiet", "--no-thin", "--no-signed", "--recurse-submodules=no"];
+
+pub(super) struct Upstream {
+    pub url: GitUrl,
+    pub is_replica: bool,
+    contact: Mutex<Contact>,
+    pub changed: Condvar,
+}
+
+/// The last exchange with the host.
+#[derive(Default)]
+pub(super) struct Contact {
+    /// Unless it failed, the mirror has all that the host had at this time.
+    pub started: Option<Instant>,
+    pub fault: Option<Error>,
+    /// Whether a reader is waiting for the next one.
+    pub is_awaited: bool,
+}
+
+impl Upstream {
+    pub fn contact(&self) -> MutexGuard<'_, Contact> {
+        self.contact.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn record(&self, started: Instant, fault: Option<Error>) {
+        let mut contact = self.contact();
+        (contact.started, contact.fault) = (Some(started), fault);
+        self.changed.notify_all();
+    }
+}
+
+impl Store {
+    /// Opens the registry at `url` as it is now, through a mirror in the folder `cache`.
+    pub fn open_git(url: &GitUrl, cache: &Path) -> Result<Self> {
+        let store = Self::mirror(url, &cache.join("registries"), false, 0)?;
+        store.refresh()?;
+        store.checked()
+    }
+
+    pub(super) fn mirror(url: &GitUrl, parent: &Path, is_replica: bool, tarball_bytes: u64) -> Result<Self> {
+        let (path, _) = git::claim_repository(&parent.join(&Digest::of(url.as_str()).hex()[..32]))?;
+        let upstream = Upstream { url: url.clone(), is_replica, contact: Mutex::default(), changed: Condvar::new() };
+        Self::unchecked(&path, tarball_bytes, is_replica, Some(upstream))
+    }
+
+    /// Brings a mirror up to its host, or fails. Callers that wait together share one fetch.
+    pub fn refresh(&self) -> Result<()> {
+        let Some(upstream) = &self.0.upstream else { return Ok(()) };
+        let asked = Instant::now();
+        let turn = self.take_turn()?;
+        let contact = upstream.contact();
+        if contact.started >= Some(asked) {
+            return contact.fault.clone().map_or(Ok(()), Err);
+        }
+        drop(contact);
+        let before = self.tip().ok();
+        self.pull(upstream, &turn)?;
+        drop(turn);
+        if self.tip().ok() != before {
+            self.tidy();
+        }
+        Ok(())
+    }
+
+    fn pull(&self, upstream: &Upstream, _: &Turn<'_>) -> Result<()> {
+        // It is our turn, so this is what a killed fetch left.
+        disk::if_found(fs_err::remove_file(self.path().join(BRANCH).with_extension("lock")))?;
+        let args = match upstream.is_replica {
+            // Loose tarballs can be streamed.
+            true => [&["-c", "fetch.unpackLimit=100"], &FETCH[..]].concat(),
+            false => [&FETCH[..], &[NO_BLOBS]].concat(),
+        };
+        let started = Instant::now();
+        let fetched = git::run(self.path(), &args, &upstream.url, &[&format!("+{BRANCH}:{BRANCH}")]).map(drop);
+        let fetched = fetched.map_err(|fault| if fault.kind == ErrorKind::NotFound { self.no_registry() } else { fault });
+        upstream.record(started, fetched.clone().err());
+        fetched
+    }
+
+    /// Moves the branch from `from` to `to`, on the host first if there is one. False if another writer came first.
+    pub(super) fn advance(&self, turn: Turn<'_>, from: Oid, to: Oid, race: &mut Race) -> Result<bool> {
+        let Some(upstream) = &self.0.upstream else { return turn.swap(from, to) };
+        let started = Instant::now();
+        match git::run(self.path(), &PUSH, &upstream.url, &[&format!("{to}:{BRANCH}")]) {
+            Ok(_) => {
+                // The write has landed, and the next fetch mends a mirror that could not follow.
+                if turn.swap(from, to).unwrap_or(false) {
+                    upstream.record(started, None);
+                }
+                Ok(true)
+            }
+            Err(fault) if race.started.elapsed() > PATIENCE => Err(fault),
+            Err(fault) if fault.kind == ErrorKind::Raced => {
+                drop(turn);
+                race.pause();
+                self.refresh().map(|()| false)
+            }
+            // Only the answer may have been lost, and then the next review finds the lines in place.
+            Err(fault) if self.pull(upstream, &turn).is_err() || self.tip()? == from => Err(fault),
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// Copies this registry to `url`, which must be empty or hold an earlier state of it.
+    pub fn push_to(&self, url: &GitUrl) -> Result<()> {
+        let taken = || {
+            error!(Invalid, "`{url}` is not empty, and holds commits that this registry lacks").hint(format!(
+                "name a new repository with no README; if that is a registry already, use it with `--registry git+{url}`"
+            ))
+        };
+        let refs = git::run(self.path(), &["ls-remote"], url, &[])?;
+        if !refs.is_empty() && !String::from_utf8_lossy(&refs).split_whitespace().any(|word| word == BRANCH) {
+            return Err(taken());
+        }
+        let pushed = git::run(self.path(), &PUSH, url, &[&format!("{}:{BRANCH}", self.tip()?)]);
+        pushed.map(drop).map_err(|fault| if fault.kind == ErrorKind::Raced { taken() } else { fault })
+    }
+}
+
+/// One write's attempts to land.
+pub(super) struct Race {
+    started: Instant,
+    losses: u32,
+}
+
+impl Race {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), losses: 0 }
+    }
+
+    fn pause(&mut self) {
+        self.losses += 1;
+        let longest = (PAUSE_PER_LOSS * self.losses).min(LONGEST_PAUSE);
+        thread::sleep(longest.mul_f64(f64::from(random_bytes::<1>()[0]) / 255.0));
+    }
+}
