@@ -39,6 +39,22 @@ pub fn describe(tarball: impl Read) -> Result<(Contents, Interface)> {
     Ok((contents, interface))
 }
 
+/// As [`inspect`], with the bytes of `SKILL.md`, however that is spelt. They are empty if there is none.
+pub fn instructions(tarball: impl Read) -> Result<(Contents, Vec<u8>)> {
+    let mut text = Instructions(Vec::new());
+    Ok((read(tarball, &mut text)?, text.0))
+}
+
+/// Whether a tarball that has passed [`inspect`] uses GNU long names, which plain ustar readers miss.
+pub fn has_long_names(tarball: impl Read) -> Result<bool> {
+    for entry in tar::Archive::new(GzDecoder::new(BufReader::new(tarball))).entries()?.raw(true) {
+        if entry?.header().entry_type().is_gnu_longname() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn read(tarball: impl Read, sink: &mut impl Sink) -> Result<Contents> {
     let packed = BufReader::with_capacity(BUFFER, Source { inner: tarball, read: 0 });
     let mut archive = Inflated(BufReader::with_capacity(BUFFER, GzDecoder::new(packed)));
@@ -94,6 +110,18 @@ fn blame(fault: io::Error) -> io::Error {
         _ => error!(Invalid, "the tarball is damaged: {fault}"),
     });
     error.into()
+}
+
+struct Instructions(Vec<u8>);
+
+impl Sink for Instructions {
+    fn write(&mut self, path: &str, bytes: &[u8]) -> Result<()> {
+        // A longer one fails the tarball, but only once all of it is read.
+        if path.eq_ignore_ascii_case("SKILL.md") && self.0.len() <= MAX_MANIFEST_BYTES {
+            self.0.extend_from_slice(bytes);
+        }
+        Ok(())
+    }
 }
 
 /// Keeps the files that a `$ref` could name.
