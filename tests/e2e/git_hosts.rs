@@ -1,1 +1,221 @@
+//! Registries on git hosts, replicas over them, and repacking, all with the real `git`.
 
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use skillpkg_format::Digest;
+
+use crate::support::{Server, Skill, World, files_in, program, read, repository, write};
+
+/// An empty repository at [`World::registry`], and its URL.
+fn empty_remote(world: &World) -> String {
+    world.git(&world.path(""), ["init", "--bare", "registry.git"]);
+    format!("git+file://{}", world.registry().display())
+}
+
+/// The admin of a new registry on a host that cannot filter, and its URL.
+fn admin_of_remote() -> (World, String) {
+    let world = World::new();
+    let url = empty_remote(&world);
+    world.run(["registry", "init", &url]).ok();
+    (world.variable("SKILL_REPO_URL", &url), url)
+}
+
+fn replica(world: &World, url: &str, name: &str) -> Server {
+    let args = ["--registry", url, "--listen", "127.0.0.1:0", "--public", "--data"];
+    Server::spawn(world.command(program("skillpkg-server")).args(args).arg(world.path(name)))
+}
+
+fn verified_releases(world: &World) -> u64 {
+    world.run(["registry", "verify", "--json"]).ok().json()["releases"].as_u64().unwrap()
+}
+
+fn mirror_of(world: &World) -> PathBuf {
+    let mut mirrors = fs_err::read_dir(world.home.join("cache/registries")).unwrap();
+    mirrors.next().unwrap().unwrap().path().join("objects.git")
+}
+
+/// A skill whose tarball is large enough to be streamed.
+fn large(id: &str) -> Skill {
+    let noise: String = (0..50_000_u32).map(|it| Digest::of(it.to_le_bytes()).hex()).collect();
+    Skill::new(id).file("noise.txt", noise)
+}
+
+#[test]
+fn two_members_share_only_a_remote() {
+    let (admin, url) = admin_of_remote();
+    let publisher = admin.member("publisher", "publisher").project("other");
+    admin.publish([Skill::new("base@1.0.0")]).ok();
+    publisher.publish([Skill::new("top@1.0.0").needs("base@^1")]).ok();
+    admin.run(["install", "top", "--registry", &url]).ok();
+    assert_eq!(admin.listed("dev"), ["base@1.0.0", "top@1.0.0"]);
+    assert!(admin.read("skillpkg.toml").contains(&url));
+    publisher.run(["search", "base"]).ok().says("base");
+    publisher.refused(["install", "basr"]).says("`base`");
+    publisher.publish([Skill::new("base@1.0.1")]).failed();
+    admin.user("stranger").publish([Skill::new("mine@1.0.0")]).failed().says("member add");
+    assert_eq!(verified_releases(&publisher), 2);
+
+    fs_err::rename(admin.registry(), admin.path("away")).unwrap();
+    admin.run(["install"]).ok().says("cannot reach");
+    admin.publish([Skill::new("late@1.0.0")]).failed().says("cannot reach");
+}
+
+#[test]
+fn over_http_only_the_needed_blobs_are_fetched_with_the_users_credentials() {
+    let world = World::new();
+    empty_remote(&world);
+    world.git(&world.registry(), ["config", "uploadpack.allowFilter", "true"]);
+    let script = repository().join("tests/e2e/support/git_host.py");
+    let host = Server::spawn(world.command("python3").arg(script).arg(world.path("")).arg("member:sesame"));
+    let url = format!("git+{}/registry.git", host.url);
+    world.run(["registry", "init", &url]).failed().says("terminal prompts disabled");
+    let refusal = world.refused(["install", "top", "--registry", &url.replace("://", "://member:sesame@")]);
+    assert!(!refusal.says("credential helper").stderr.contains("sesame"));
+
+    let [admin, reader] = ["admin", "reader"].map(|name| {
+        let user = world.user(name).variable("SKILL_REPO_URL", &url);
+        write(&user.home.join(".git-credentials"), host.url.replace("://", "://member:sesame@") + "\n");
+        write(&user.home.join(".gitconfig"), "[credential]\nhelper = store\n");
+        user
+    });
+    admin.run(["registry", "init", &url]).ok();
+    let leaves: Vec<_> = (0..8).map(|it| format!("leaf{it}@1.0.0")).collect();
+    let top = leaves.iter().fold(Skill::new("top@1.0.0"), |top, leaf| top.needs(leaf));
+    admin.publish(leaves.iter().map(|it| Skill::new(it)).chain([top, large("unused@1.0.0")])).ok();
+
+    write(&world.path("requests"), "");
+    reader.run(["install", "top"]).ok();
+    assert_eq!(reader.listed("dev").len(), 9);
+    // The branch, two levels of logs and the tarballs, and the branch again if the command was slow.
+    let fetches = read(&world.path("requests")).matches("info/refs").count();
+    assert!((4..=5).contains(&fetches), "{fetches} fetches");
+    let objects = world.git(&mirror_of(&reader), ["rev-list", "--objects", "--missing=print", "main"]);
+    // The log and tarball of `unused`, and `.gitattributes`.
+    assert_eq!(objects.matches('?').count(), 3, "{objects}");
+    reader.run(["search", "unused"]).ok().says("Does what unused does");
+
+    admin.run(["cache", "clean"]).ok();
+    admin.publish([Skill::new("leaf0@1.0.1")]).ok();
+    assert_eq!(verified_releases(&reader), 11);
+    world.git(&world.registry(), ["fsck", "--strict"]);
+}
+
+#[test]
+fn a_pushed_registry_keeps_its_id_and_is_never_forced() {
+    let world = World::new();
+    let url = empty_remote(&world);
+    world.run(["registry", "push", &url]).failed().says("does not exist yet");
+    world.refused(["install", "base", "--registry", &url]).says("registry init");
+    world.install([Skill::new("base@1.0.0")]);
+    let settings = world.run(["registry", "push", &url]).ok().stdout;
+    world.write("skillpkg.toml", format!("{}\n{settings}", world.read("skillpkg.toml")));
+    world.user("colleague").run(["install", "--locked"]).ok();
+
+    world.publish([Skill::new("base@1.0.1")]).ok();
+    let tip = world.git(&world.registry(), ["rev-parse", "main"]);
+    let other = world.user("other").project("elsewhere");
+    other.publish([Skill::new("other@1.0.0")]).ok();
+    other.run(["registry", "push", &url]).failed().says("is not empty");
+    other.run(["registry", "init", &url]).failed().says("is not empty");
+    assert_eq!(world.git(&world.registry(), ["rev-parse", "main"]), tip);
+}
+
+#[test]
+fn a_push_that_the_host_declines_is_not_a_release() {
+    let (admin, _) = admin_of_remote();
+    admin.git(&admin.registry(), ["config", "receive.hideRefs", "refs/heads/main"]);
+    admin.publish([Skill::new("base@1.0.0")]).failed().says("declined the push");
+    assert_eq!(verified_releases(&admin), 0);
+}
+
+#[test]
+fn twenty_racing_publishes_all_land() {
+    let (admin, _) = admin_of_remote();
+    let key = admin.home.join("key").display().to_string();
+    thread::scope(|scope| {
+        for index in 0..20 {
+            let machine = admin.user(&format!("machine{index}")).variable("SKILLPKG_KEY", &key);
+            // Half of them extend the same log.
+            let id = if index % 2 == 0 { format!("own{index}@1.0.0") } else { format!("shared@{index}.0.0") };
+            scope.spawn(move || machine.publish([Skill::new(&id)]).ok());
+        }
+    });
+    assert_eq!(verified_releases(&admin), 20);
+}
+
+#[test]
+fn replicas_read_each_others_writes_and_outlive_their_upstream() {
+    let (admin, url) = admin_of_remote();
+    let servers = ["first", "second"].map(|name| replica(&admin, &url, name));
+    let [first, second] = servers.each_ref().map(|server| admin.variable("SKILL_REPO_URL", &server.url));
+    for version in ["base@1.0.0", "base@1.0.1", "base@1.0.2"] {
+        first.publish([Skill::new(version)]).ok();
+        second.run(["install", version]).ok();
+    }
+    fs_err::rename(admin.registry(), admin.path("away")).unwrap();
+    let reader = second.user("reader").project("cold");
+    reader.run(["install", "base@1.0.2"]).ok();
+    reader.refused(["install", "unknown"]).says("no skill is named");
+    first.publish([Skill::new("base@1.0.3")]).failed().says("upstream git remote");
+    fs_err::rename(admin.path("away"), admin.registry()).unwrap();
+    first.publish([Skill::new("base@1.0.3")]).ok();
+}
+
+#[test]
+fn two_hundred_publishes_survive_a_killed_replica() {
+    let (admin, url) = admin_of_remote();
+    let servers = ["first", "second"].map(|name| replica(&admin, &url, name));
+    let users = servers.each_ref().map(|server| admin.variable("SKILL_REPO_URL", &server.url));
+    let [doomed, _survivor] = servers;
+    let (doomed, next) = (Mutex::new(Some(doomed)), AtomicUsize::new(0));
+    let publish = |mut replica: usize| {
+        while let index @ ..200 = next.fetch_add(1, Ordering::SeqCst) {
+            if index == 100 {
+                drop(doomed.lock().unwrap().take());
+            }
+            let skill = Skill::new(&format!("skill{index}@1.0.0"));
+            let outcome = users[replica].publish([skill.clone()]);
+            if outcome.code != Some(0) {
+                assert!(replica == 0 && doomed.lock().unwrap().is_none(), "{outcome}");
+                replica = 1;
+                users[replica].publish([skill]).ok();
+            }
+        }
+    };
+    thread::scope(|scope| (0..4).for_each(|worker| drop(scope.spawn(move || publish(worker % 2)))));
+    // Each was acknowledged once, and none was sent again after that.
+    assert_eq!(verified_releases(&admin), 200);
+    assert_eq!(verified_releases(&users[1]), 200);
+    let restarted = replica(&admin, &url, "first");
+    assert_eq!(verified_releases(&admin.variable("SKILL_REPO_URL", &restarted.url)), 200);
+}
+
+/// How many loose objects there are, and how many of them are large.
+fn loose(repository: &Path) -> (usize, usize) {
+    let mut files = files_in(&repository.join("objects"));
+    files.retain(|path, _| path.len() == 41);
+    (files.len(), files.values().filter(|bytes| bytes.len() > 1 << 20).count())
+}
+
+#[test]
+fn repacking_keeps_everything_and_needs_no_git_to_write() {
+    let world = World::with_registry();
+    let without_git = world.variable("PATH", "");
+    without_git.publish([large("large@1.0.0")]).ok();
+    for batch in 0..24 {
+        without_git.publish((0..12).map(|it| Skill::new(&format!("skill{batch}x{it}@1.0.0")))).ok();
+    }
+    assert!(loose(&world.registry()).0 > 1000);
+    thread::scope(|scope| {
+        scope.spawn(|| verified_releases(&world.user("reader")));
+        scope.spawn(|| world.publish([Skill::new("one@1.0.0")]).ok());
+        world.publish([Skill::new("another@1.0.0")]).ok();
+    });
+    let (all, large) = loose(&world.registry());
+    assert!(all < 20 && large == 1, "{all} loose objects, {large} of them large");
+    assert_eq!(verified_releases(&world), 291);
+    world.git(&world.registry(), ["fsck", "--strict"]);
+}

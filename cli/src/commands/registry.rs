@@ -72,7 +72,8 @@ fn init(location: &str, packages: Option<&str>, context: &Context) -> Result<()>
     let (access, ui) = (context.access(false)?, context.ui);
     let registry = skillpkg_ops::init_registry(&location, packages, &access, ui)?;
     let admin = &access.identity.name;
-    let result = json!({ "path": location.to_string(), "id": registry.id(), "admin": admin, "packages": registry.packages() });
+    let result =
+        json!({ "path": location.to_string(), "id": registry.id(), "admin": admin, "packages": registry.packages() });
     ui.result(&result, || {
         ui.status("Created", format!("a registry at {location}, with `{admin}` as its admin"));
         ui.out(registry.id());

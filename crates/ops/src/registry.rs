@@ -18,7 +18,12 @@ const BATCH: usize = 1000;
 /// Makes a registry in a folder or an empty git remote, with the user as its admin, and pins it.
 ///
 /// `packages` is the URL of an object store for its tarballs.
-pub fn init_registry(location: &Location, packages: Option<&str>, access: &Access, observer: &dyn Observer) -> Result<RegistryLog> {
+pub fn init_registry(
+    location: &Location,
+    packages: Option<&str>,
+    access: &Access,
+    observer: &dyn Observer,
+) -> Result<RegistryLog> {
     let first_line = || -> Result<String> {
         let packages = packages.map(|url| outside::check(url, &access.object_store)).transpose()?;
         Ok(RegistryLog::first_line(access.identity.name.clone(), packages, &access.key()?, Timestamp::now()))

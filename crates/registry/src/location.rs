@@ -58,9 +58,12 @@ impl Location {
     pub fn git_url(text: &str) -> Result<GitUrl> {
         let url: GitUrl = text.parse()?;
         let typed = Url::parse(text.trim().trim_start_matches("git+"));
-        if url.has_credentials() || typed.is_ok_and(|it| it.password().is_some() || it.scheme() == "git" && !it.username().is_empty()) {
-            return Err(error!(Invalid, "a registry's URL cannot hold credentials")
-                .hint("give them to git, through a credential helper or an SSH key: others read the URL in `skillpkg.toml`"));
+        if url.has_credentials()
+            || typed.is_ok_and(|it| it.password().is_some() || it.scheme() == "git" && !it.username().is_empty())
+        {
+            return Err(error!(Invalid, "a registry's URL cannot hold credentials").hint(
+                "give them to git, through a credential helper or an SSH key: others read the URL in `skillpkg.toml`",
+            ));
         }
         Ok(url)
     }

@@ -51,10 +51,17 @@ pub fn run(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str]) ->
     run_with_input(repository, args, url, refspecs, &[])
 }
 
-pub(crate) fn run_with_input(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-    let output = output(repository, &[args, &["--", url.with_credentials()], refspecs].concat(), input).map_err(|fault| {
-        error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
-    })?;
+pub(crate) fn run_with_input(
+    repository: &Path,
+    args: &[&str],
+    url: &GitUrl,
+    refspecs: &[&str],
+    input: &[u8],
+) -> Result<Vec<u8>> {
+    let output =
+        output(repository, &[args, &["--", url.with_credentials()], refspecs].concat(), input).map_err(|fault| {
+            error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
+        })?;
     if output.status.success() {
         return Ok(output.stdout);
     }
@@ -63,12 +70,21 @@ pub(crate) fn run_with_input(repository: &Path, args: &[&str], url: &GitUrl, ref
     let is_push = args.contains(&"push");
     let error = if says(&["couldn't find remote ref", "not our ref", "unadvertised object"]) {
         error!(NotFound, "`{url}` lacks what was asked for")
-    } else if is_push && says(&["[rejected]", "cannot lock ref", "failed to update ref", "incorrect old value", "reference already exists"]) {
+    } else if is_push
+        && says(&[
+            "[rejected]",
+            "cannot lock ref",
+            "failed to update ref",
+            "incorrect old value",
+            "reference already exists",
+        ])
+    {
         error!(Raced, "another writer pushed to `{url}` first").hint("run the command again")
     } else if is_push && says(&["[remote rejected]", "error: 403"]) {
         error!(Denied, "`{url}` declined the push").hint("ask for the right to push straight to its branch `main`")
     } else {
-        error!(Unreachable, "git cannot reach `{url}`").hint(format!("check the URL and your access with `git ls-remote {url}`"))
+        error!(Unreachable, "git cannot reach `{url}`")
+            .hint(format!("check the URL and your access with `git ls-remote {url}`"))
     };
     let lines = said.lines().map(str::trim).filter(|line| !line.is_empty()).take(4);
     Err(error.with_details(lines.map(|line| error!(Unreachable, "{line}"))))

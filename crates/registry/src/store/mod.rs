@@ -70,9 +70,21 @@ impl Store {
         Self::unchecked(path, tarball_bytes, true, None)?.checked()
     }
 
-    fn unchecked(path: &Path, tarball_bytes: u64, is_long_lived: bool, upstream: Option<upstream::Upstream>) -> Result<Self> {
+    fn unchecked(
+        path: &Path,
+        tarball_bytes: u64,
+        is_long_lived: bool,
+        upstream: Option<upstream::Upstream>,
+    ) -> Result<Self> {
         let (path, caches) = (std::path::absolute(path)?, Caches::new(tarball_bytes));
-        Ok(Self(Arc::new(Shared { path, idle: Mutex::default(), caches, is_long_lived, upstream, outside: Default::default() })))
+        Ok(Self(Arc::new(Shared {
+            path,
+            idle: Mutex::default(),
+            caches,
+            is_long_lived,
+            upstream,
+            outside: Default::default(),
+        })))
     }
 
     fn checked(self) -> Result<Self> {

@@ -54,12 +54,17 @@ impl Store {
         for (_, pack) in &packs {
             ids.extend(self.loosen_tarballs_of(pack)?);
         }
+        if ids.is_empty() && packs.is_empty() {
+            // Another process has just done it.
+            return Ok(());
+        }
         let list: String = ids.iter().map(|id| format!("{id}\n")).collect();
         let folder = path.join("objects/pack");
         let base = folder.join("pack");
         let args = ["-c", "core.fsync=all", "pack-objects", "--quiet", "--threads=1", "--delta-base-offset"];
         let names = git::run_locally(path, &[&args[..], &[&base.to_string_lossy()]].concat(), list.as_bytes())?;
-        let new: Vec<_> = String::from_utf8_lossy(&names).lines().map(|it| folder.join(format!("pack-{it}.pack"))).collect();
+        let new: Vec<_> =
+            String::from_utf8_lossy(&names).lines().map(|it| folder.join(format!("pack-{it}.pack"))).collect();
         // This tells git that the host has the blobs which these trees name.
         if packs.iter().any(|(_, pack)| pack.with_extension("promisor").exists()) {
             new.iter().try_for_each(|pack| fs_err::write(pack.with_extension("promisor"), ""))?;
@@ -125,7 +130,8 @@ fn packs(repository: &Path) -> Result<Vec<(u64, PathBuf)>> {
     let mut packs = if folder.join("multi-pack-index").exists() { Vec::new() } else { files(&folder)? };
     packs.retain(|(_, path)| {
         let has = |extension| path.with_extension(extension).exists();
-        let is_pack = path.file_name().and_then(|it| it.to_str()?.strip_prefix("pack-")?.strip_suffix(".pack")).is_some();
+        let is_pack =
+            path.file_name().and_then(|it| it.to_str()?.strip_prefix("pack-")?.strip_suffix(".pack")).is_some();
         is_pack && has("idx") && !has("keep") && !has("mtimes")
     });
     Ok(packs)

@@ -22,7 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE_PER_LOSS: Duration = Duration::from_millis(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-pub(super) const FETCH: [&str; 5] = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
+pub(super) const FETCH: [&str; 5] =
+    ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
 /// A host that cannot filter sends everything instead.
 pub(super) const NO_BLOBS: &str = "--filter=blob:none";
 /// Not thin, as the blobs that deltas would rest on may not be here.
@@ -100,7 +101,8 @@ impl Store {
         };
         let started = Instant::now();
         let fetched = git::run(self.path(), &args, &upstream.url, &[&format!("+{BRANCH}:{BRANCH}")]).map(drop);
-        let fetched = fetched.map_err(|fault| if fault.kind == ErrorKind::NotFound { self.no_registry() } else { fault });
+        let fetched =
+            fetched.map_err(|fault| if fault.kind == ErrorKind::NotFound { self.no_registry() } else { fault });
         upstream.record(started, fetched.clone().err());
         fetched
     }
