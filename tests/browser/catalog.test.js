@@ -41,7 +41,7 @@ async function serve(context, ...options) {
 }
 
 before(() => {
-  const body = `# Tide tables\n\n${MARKUP}\n\n[Run](javascript:document.title='ran') ![Chart](http://127.0.0.1/chart.png)`;
+  const body = `# Tide tables\n\n${MARKUP}\n\n[Run](javascript:document.title='ran') ![Chart](chart.png)`;
   writeSkill("tides", `Predicts harbour levels. ${MARKUP}`, body);
   writeSkill("sea_level", "Reads gauges. ".repeat(80), "Read the gauge.");
   write(`sources/sea_level/${DEEP_FILE}`, "Gauges.");

@@ -20,8 +20,9 @@ pub fn section(rows: &[(&Version, Counts)]) -> Markup {
                         g transform={ "translate(0 " (row * ROW_HEIGHT) ")" } {
                             text y="15" { (version) }
                             text.quiet x="100%" y="15" text-anchor="end" { (caption(counts)) }
-                            @let bars = [("other", counts.calls), ("failed", counts.judged_calls()), ("succeeded", counts.successes)];
-                            @for (class, calls) in bars { rect class=(class) y="23" height="12" rx="3" width=(width(calls)) {} }
+                            @for (class, calls) in bars(counts) {
+                                rect class=(class) y="23" height="12" rx="3" width=(width(calls)) {}
+                            }
                         }
                     }
                 }
@@ -31,6 +32,11 @@ pub fn section(rows: &[(&Version, Counts)]) -> Markup {
             }
         }
     }
+}
+
+/// Each is drawn over the one before.
+fn bars(counts: &Counts) -> [(&'static str, u64); 3] {
+    [("other", counts.calls), ("failed", counts.judged_calls()), ("succeeded", counts.successes)]
 }
 
 fn caption(counts: &Counts) -> String {

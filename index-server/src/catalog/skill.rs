@@ -59,6 +59,8 @@ fn render(
     let is_purged = shown.yanked.as_ref().is_some_and(|yank| yank.purged);
     let package = (!is_purged).then(|| packages.get(&snapshot, name, shown).map_err(for_client));
     let usage = usage(server, &log).map_err(for_client);
+    let dependencies = release.dependencies.iter().map(|(name, range)| (name, range.to_string()));
+    let dependents = dependents.iter().map(|it| (&it.name, format!("needs {}", it.range)));
     let content = html! {
         header.title {
             a.quiet href="../" { "← All skills" }
@@ -95,8 +97,8 @@ fn render(
             aside {
                 @if let Some(Ok(package)) = &package { (package.permissions) }
                 (versions(&log, shown, &registry))
-                (links("Dependencies", release.dependencies.iter().map(|(name, range)| (name, range.to_string())), usize::MAX))
-                (links("Dependents", dependents.iter().map(|it| (&it.name, format!("needs {}", it.range))), SHOWN_DEPENDENTS))
+                (links("Dependencies", dependencies, usize::MAX))
+                (links("Dependents", dependents, SHOWN_DEPENDENTS))
                 section {
                     h2 { "Owners" }
                     p { (log.owners().iter().map(|key| registry.name_of(key)).collect::<Vec<_>>().join(", ")) }
@@ -141,7 +143,9 @@ fn deprecation_banner(flag: &Deprecation) -> Markup {
             strong { "Deprecated" @if let Some(range) = &flag.range { " in versions " (range) } }
             p { (flag.reason) }
             p {
-                @if let Some(replacement) = &flag.replacement { "Use " a href=(replacement.name) { (replacement) } " instead. " }
+                @if let Some(replacement) = &flag.replacement {
+                    "Use " a href=(replacement.name) { (replacement) } " instead. "
+                }
                 @if let Some(sunset) = flag.sunset { "Support ends on " (sunset) "." }
             }
         }
@@ -176,7 +180,8 @@ fn links<'a>(title: &str, skills: impl ExactSizeIterator<Item = (&'a Name, Strin
         section {
             h2 { (title) }
             ul { @for (name, note) in skills.take(limit) { li { a href=(name) { (name) } span.quiet { (note) } } } }
-            @if total == 0 { p.quiet { "None." } } @else if total > limit { p.quiet { "And " (total - limit) " more." } }
+            @if total == 0 { p.quiet { "None." } }
+            @else if total > limit { p.quiet { "And " (total - limit) " more." } }
         }
     }
 }
