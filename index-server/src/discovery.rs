@@ -3,6 +3,7 @@
 //! They drop in silence what is past their limits. So names and descriptions are fitted to those limits here, and a
 //! tarball that is past them is left out, with the reason in the server's log.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -66,14 +67,13 @@ impl Index {
             let Ok(log) = log.inspect_err(|error| left_out(&error.to_string())) else { continue };
             let Some(latest) = log.latest().filter(|latest| latest.yanked.is_none()) else { continue };
             let release = &latest.release;
-            if !self.verdicts.contains_key(&latest.entry) {
+            if let Entry::Vacant(unknown) = self.verdicts.entry(latest.entry) {
                 let Some(content) = snapshot.package(&release.digest)? else {
                     left_out("its tarball is missing");
                     continue;
                 };
                 let verdict = is_installable(log.name(), release, &content.into_bytes()?);
-                self.verdicts
-                    .insert(latest.entry, verdict.inspect_err(|it| left_out(&it.to_string())).unwrap_or(false));
+                unknown.insert(verdict.inspect_err(|it| left_out(&it.to_string())).unwrap_or(false));
             }
             if !self.verdicts[&latest.entry] {
                 continue;
