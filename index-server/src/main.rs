@@ -103,8 +103,7 @@ fn run(args: Args) -> Result<()> {
     };
     let credentials =
         Credentials::from_variables(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()));
-    let Location::Disk(path) = &location else { unreachable!() };
-    let store = Store::open_caching(path, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
+    let store = Store::open_for_server(&location, &data, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(store, &location, data, args));
     // A write that is dropped here was never acknowledged, and lands whole or not at all.
