@@ -1,1 +1,250 @@
+//! Registries whose tarballs are in SeaweedFS, and purging with and without it.
 
+use std::net::TcpListener;
+use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use skillpkg_format::Digest;
+use skillpkg_format::log::package_path;
+use skillpkg_registry::store::Store;
+use skillpkg_registry::store::outside::{self, Bucket, Credentials};
+
+use crate::support::{Server, Skill, World, program, read, write};
+
+const SECRET: &str = "secret-of-the-test";
+const URL: &str = "s3://skills/team/one";
+
+/// SeaweedFS on loopback with the bucket `skills`, and the admin of a registry in it. Killed when dropped.
+struct Weed {
+    process: Child,
+    world: World,
+    credentials: Credentials,
+}
+
+impl Weed {
+    #[expect(clippy::print_stderr, reason = "a test has no other way to say that it is skipped")]
+    fn start() -> Option<Self> {
+        let Some(weed) = std::env::var_os("SKILLPKG_TEST_WEED") else {
+            assert!(std::env::var_os("SKILLPKG_TEST_NO_SKIPS").is_none(), "SKILLPKG_TEST_WEED is not set");
+            eprintln!("skipped: SKILLPKG_TEST_WEED is not set; `.ci/services` installs SeaweedFS");
+            return None;
+        };
+        let world = World::new();
+        let data = world.path("weed");
+        let key = json!({ "accessKey": "admin", "secretKey": SECRET });
+        let identity = json!({ "name": "admin", "credentials": [key], "actions": ["Admin"] });
+        write(&data.join("s3.json"), json!({ "identities": [identity] }).to_string());
+        let mut command = world.command(&weed);
+        command.current_dir(&data).args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
+        command.args([
+            "-master.telemetry=false",
+            "-master.peers=none",
+            "-master.volumeSizeLimitMB=64",
+            "-volume.max=32",
+        ]);
+        command.args(["-s3", "-s3.config=s3.json", "-s3.iam=false", "-s3.port.iceberg=0"]);
+        command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
+        let ports = [(); 8].map(|()| free_port());
+        for (part, ports) in ["s3", "filer", "master", "volume"].iter().zip(ports.chunks(2)) {
+            command.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
+        }
+        let log = fs_err::File::create(data.join("log")).unwrap().into_file();
+        let process = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
+
+        let endpoint = format!("http://127.0.0.1:{}", ports[0]);
+        let variables =
+            [("AWS_ACCESS_KEY_ID", "admin"), ("AWS_SECRET_ACCESS_KEY", SECRET), ("AWS_ENDPOINT_URL", &endpoint)];
+        let credentials = Credentials::from_variables(|name| Some(variables.iter().find(|it| it.0 == name)?.1.into()));
+        let registry = world.registry().display().to_string();
+        let world = variables.iter().fold(world, |world, (name, value)| world.variable(name, value));
+        let mut weed = Self { process, world: world.variable("SKILL_REPO_URL", &registry), credentials };
+
+        // To the filer, a folder under `/buckets` is a bucket.
+        let make_bucket = || ureq::post(format!("http://127.0.0.1:{}/buckets/skills/", ports[2])).send_empty();
+        let deadline = Instant::now() + Duration::from_secs(90);
+        while let Err(error) = outside::check(URL, &weed.credentials) {
+            let is_running = weed.process.try_wait().unwrap().is_none();
+            assert!(is_running && Instant::now() < deadline, "{error}\n{}", read(&data.join("log")));
+            let _ = make_bucket();
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        world.run(["registry", "init", &registry, "--packages", URL]).ok();
+        Some(weed)
+    }
+
+    fn bucket(&self) -> Arc<Bucket> {
+        let store = Store::open(&self.world.registry()).unwrap().with_credentials(self.credentials.clone());
+        store.snapshot().unwrap().bucket().unwrap().unwrap()
+    }
+}
+
+impl Drop for Weed {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// Below the ports that the system hands out, one of which another test could take before SeaweedFS binds it.
+fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || (20_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// Someone with an empty cache and project, and no credentials, who reads through `server`.
+fn reader(server: &Server) -> World {
+    World::new().variable("SKILL_REPO_URL", &server.url)
+}
+
+fn tarball_path(world: &World, name: &str) -> String {
+    let log = Store::open(&world.registry()).unwrap().snapshot().unwrap().skill_log(&name.parse().unwrap()).unwrap();
+    let (_, rest) = str::from_utf8(&log).unwrap().split_once(r#""digest":"sha256:"#).unwrap();
+    package_path(&Digest::from_hex(&rest[..64]).unwrap())
+}
+
+fn is_served(server: &Server, path: &str) -> bool {
+    match ureq::get(format!("{}/{path}", server.url)).call() {
+        Err(ureq::Error::StatusCode(404)) => false,
+        outcome => outcome.unwrap().status() == 200,
+    }
+}
+
+fn files_in_git(world: &World) -> String {
+    world.git(&world.registry(), ["ls-tree", "-r", "--name-only", "main"])
+}
+
+#[test]
+fn tarballs_go_to_the_bucket_and_install_from_disk_and_through_a_server() {
+    let Some(weed) = Weed::start() else { return };
+    let world = &weed.world;
+    let noise: Vec<u8> = (0..100_000u32).flat_map(|index| Digest::of(index.to_le_bytes()).0).collect();
+    let parts = (0..30).map(|index| format!("part-{index}"));
+    let all =
+        parts.clone().fold(Skill::new("all@1.0.0").file("noise.bin", noise), |all, it| all.needs(&format!("{it}@1")));
+    world.publish(parts.map(|name| Skill::new(&format!("{name}@1.0.0"))).chain([all])).ok();
+    let server = Server::start(world, &world.registry());
+    let through_server = world.variable("SKILL_REPO_URL", &server.url).variable("AWS_ACCESS_KEY_ID", "");
+    through_server.publish([Skill::new("late@1.0.0")]).ok();
+
+    let bucket = weed.bucket();
+    assert_eq!(bucket.list("").unwrap().len(), 32);
+    assert!(!files_in_git(world).contains("packages/"));
+    for user in [world.user("on-disk"), reader(&server)] {
+        user.run(["install", "all", "late"]).ok();
+        assert_eq!(user.listed("dev").len(), 32);
+        user.run(["registry", "verify"]).ok();
+    }
+
+    // One more than a page of a listing holds.
+    let keys: Vec<_> = (0..1001).map(|index| format!("many/{index:04} +é")).collect();
+    keys.iter().for_each(|key| bucket.put(key, b"").unwrap());
+    assert_eq!(bucket.list("many/").unwrap(), keys);
+    assert_eq!(bucket.get("absent").unwrap(), None);
+}
+
+#[test]
+fn bad_credentials_a_changed_object_and_a_lost_store_are_refused() {
+    let Some(weed) = Weed::start() else { return };
+    let (world, bucket) = (weed.world.clone(), weed.bucket());
+    world.publish([Skill::new("first@1.0.0"), Skill::new("second@1.0.0")]).ok();
+    let tip = || world.git(&world.registry(), ["rev-parse", "main"]);
+    let (before, next) = (tip(), || [Skill::new("next@1.0.0")]);
+
+    world.variable("AWS_ACCESS_KEY_ID", "").publish(next()).failed().says("set `AWS_ACCESS_KEY_ID`");
+    let wrong = world.variable("AWS_SECRET_ACCESS_KEY", "mistyped-secret");
+    for outcome in [wrong.publish(next()), wrong.user("other").refused(["install", "first"])] {
+        let shown = outcome.failed().says("SignatureDoesNotMatch").to_string();
+        assert!(!shown.contains("mistyped-secret") && !shown.contains("X-Amz"), "{shown}");
+    }
+    let misspelt = outside::check("s3://skils", &weed.credentials).unwrap_err();
+    assert!(misspelt.message.contains("NoSuchBucket"), "{misspelt}");
+
+    let server = Server::start(&world, &world.registry());
+    let path = tarball_path(&world, "first");
+    let original = bucket.get(&path).unwrap().unwrap();
+    bucket.put(&path, &bucket.get(&tarball_path(&world, "second")).unwrap().unwrap()).unwrap();
+    reader(&server).refused(["install", "first"]).says("first");
+    world.run(["registry", "verify"]).failed().says("first");
+    bucket.delete(&path).unwrap();
+    reader(&server).refused(["install", "first"]).says("is missing");
+    bucket.put(&path, &original).unwrap();
+    reader(&server).run(["install", "first"]).ok();
+
+    drop(weed);
+    for publisher in [&world, &world.variable("SKILL_REPO_URL", &server.url)] {
+        let shown = publisher.publish(next()).failed().says("cannot reach the object store").to_string();
+        assert!(!shown.contains(SECRET) && !shown.contains("X-Amz"), "{shown}");
+    }
+    world.user("other").refused(["install", "second"]).says("cannot reach the object store");
+    assert_eq!(tip(), before);
+}
+
+/// Purges `leak`, which a running server has in memory. Returns its tarball's path.
+fn purge(world: &World) -> String {
+    let publisher = world.member("publisher", "publisher");
+    publisher.publish([Skill::new("leak@1.0.0"), Skill::new("kept@1.0.0")]).ok();
+    world.run(["install", "leak"]).ok();
+    let (server, path) = (Server::start(world, &world.registry()), tarball_path(world, "leak"));
+    publisher.refused(["yank", "leak@1.0.0", "--purge"]).says("only an admin");
+    assert!(is_served(&server, &path));
+
+    world.run(["yank", "leak@1.0.0", "--purge"]).ok().says("Purged").says("git history");
+    assert!(!is_served(&server, &path) && is_served(&server, &tarball_path(world, "kept")));
+    let clone = world.user("newcomer").project("clone");
+    ["skillpkg.toml", "skillpkg.dev.lock"].iter().for_each(|file| clone.write(file, world.read(file)));
+    clone.run(["install"]).failed().says("purged");
+    world.refused(["yank", "leak@1.0.0", "--undo"]).says("final");
+    world.run(["registry", "verify"]).ok();
+    world.git(&world.registry(), ["fsck", "--strict"]);
+    path
+}
+
+#[test]
+fn a_purge_takes_the_tarball_out_of_the_tree() {
+    let world = World::with_registry();
+    let path = purge(&world);
+    assert!(!files_in_git(&world).contains(&path));
+}
+
+#[test]
+fn a_purge_deletes_the_object() {
+    let Some(weed) = Weed::start() else { return };
+    purge(&weed.world);
+    assert_eq!(weed.bucket().list("").unwrap(), [tarball_path(&weed.world, "kept")]);
+}
+
+#[test]
+fn a_tarball_stays_until_its_last_release_is_purged() {
+    let world = World::with_registry();
+    world.write("shared/SKILL.md", "---\nname: shared\ndescription: States no version.\n---\n\nSteps.\n");
+    world.run(["publish", "shared"]).ok();
+    world.run(["publish", "shared", "--name", "alias"]).ok();
+    let path = tarball_path(&world, "shared");
+    assert_eq!(files_in_git(&world).matches("packages/").count(), 1);
+    world.run(["yank", "shared@1.0.0", "--purge"]).ok();
+    assert!(files_in_git(&world).contains(&path));
+    world.run(["yank", "alias@1.0.0", "--purge"]).ok();
+    assert!(!files_in_git(&world).contains(&path));
+}
+
+#[test]
+fn two_replicas_share_one_bucket() {
+    let Some(weed) = Weed::start() else { return };
+    let world = &weed.world;
+    let [first, second] = ["first", "second"].map(|data| {
+        let mut command = world.command(program("skillpkg-server"));
+        command.args(["--listen", "127.0.0.1:0", "--public", "--registry"]);
+        Server::spawn(
+            command.arg(format!("git+file://{}", world.registry().display())).arg("--data").arg(world.path(data)),
+        )
+    });
+    world.variable("SKILL_REPO_URL", &first.url).publish([Skill::new("shared@1.0.0")]).ok();
+    reader(&second).run(["install", "shared"]).ok();
+    assert_eq!(weed.bucket().list("").unwrap(), [tarball_path(world, "shared")]);
+    world.variable("SKILL_REPO_URL", &second.url).run(["yank", "shared@1.0.0", "--purge"]).ok();
+    assert!(weed.bucket().list("").unwrap().is_empty());
+}
