@@ -16,7 +16,7 @@ fn world() -> World {
         ("fanyi@1.0.0", "把中文文章翻译成英文。"),
         ("caipu@1.0.0", "根据现有食材推荐家常菜谱。"),
     ];
-    world.publish(skills.map(|(id, description)| Skill::new(id).key("description", json!(description)))).ok();
+    world.publish(skills.map(|(id, description)| Skill::function(id, "").key("description", json!(description)))).ok();
     world
 }
 

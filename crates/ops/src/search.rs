@@ -8,7 +8,7 @@ use skillpkg_format::skill::Manifest;
 use skillpkg_format::{Name, Observer, Result, Silent, disk, error};
 use skillpkg_project::{Environment, Project};
 use skillpkg_quality::search::{Document, Hit, MOST_OVERLAPS, best_of};
-use skillpkg_quality::semantic::{self, Model, Settings};
+use skillpkg_quality::semantic::{self, Model, Settings, cosine};
 use skillpkg_registry::client::Client;
 use skillpkg_registry::directory::{Directory, Finder, Summary};
 pub use skillpkg_registry::directory::{Found, Match, Query, Similar};
@@ -123,9 +123,4 @@ pub fn similar(
 
 fn embed(model: &Model, skills: &[Match]) -> Result<Vec<Vec<f32>>> {
     model.embed(&skills.iter().map(|it| semantic::text_of(&it.summary.document())).collect::<Vec<_>>())
-}
-
-/// Of two unit vectors.
-fn cosine(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
