@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use quick_cache::sync::Cache;
+use skillpkg_format::log::RegistryLog;
 use skillpkg_format::token::{Claims, Token};
 use skillpkg_format::{Digest, ErrorKind, Name, Result, error};
 
@@ -53,13 +54,20 @@ pub async fn member(server: &Server, token: Option<&str>) -> Result<Name> {
         .door
         .verified
         .get_or_insert_with(&Digest::of(token), || token.parse().map(|it: Token| Arc::new(it.claims)))?;
+    let admit = |registry: &RegistryLog, claims: &Claims, door: &Door| {
+        claims.admit(registry, &door.urls, Timestamp::now()).map(|member| member.name.clone())
+    };
+    let warm = server.store.warm().and_then(|warm| warm.registry());
+    if let Some(registry) = warm.filter(|registry| registry.member(&claims.key).is_some()) {
+        return admit(&registry, &claims, &server.door);
+    }
     let server = server.clone();
     blocking(move || {
         let mut registry = server.store.snapshot()?.registry()?;
         if registry.member(&claims.key).is_none() {
             registry = server.store.fresh_snapshot()?.registry()?;
         }
-        claims.admit(&registry, &server.door.urls, Timestamp::now()).map(|member| member.name.clone())
+        admit(&registry, &claims, &server.door)
     })
     .await
 }
@@ -72,11 +80,8 @@ pub fn refusal(error: skillpkg_format::Error) -> Response {
     }
 }
 
-/// On a private server, lets only members through, and keeps their answers out of shared caches.
+/// Guards a private server: lets only members through, and keeps their answers out of shared caches.
 pub async fn admit(State(server): State<Server>, request: Request, next: Next) -> Response {
-    if server.door.is_public {
-        return next.run(request).await;
-    }
     match member(&server, token_of(request.headers())).await {
         Err(error) => refusal(error),
         Ok(_) => {

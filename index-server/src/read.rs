@@ -1,4 +1,6 @@
 //! The routes that read. Each looks at the branch anew, so it sees what any writer has finished.
+//!
+//! A log or tarball that is in memory is answered on the spot: handing over to another thread costs more than the rest.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -7,10 +9,11 @@ use axum::Json;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Path, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde_json::json;
-use skillpkg_format::log::{package_path, skill_log_path};
+use skillpkg_format::log::{REGISTRY_LOG, package_path, skill_log_path};
 use skillpkg_format::{Digest, ErrorKind, Name, Result, error};
 use skillpkg_registry::store::Snapshot;
 use skillpkg_registry::wire::{self, MAX_QUERY_BYTES, MEDIA_TYPE, Names};
@@ -46,17 +49,32 @@ pub async fn names(State(server): State<Server>) -> Answer {
     read(server, |snapshot| Ok(([(CACHE_CONTROL, "no-cache")], Json(Names { names: snapshot.names()? })))).await
 }
 
+fn headers(media_type: &'static str, caching: &'static str) -> [(HeaderName, HeaderValue); 2] {
+    [(CONTENT_TYPE, HeaderValue::from_static(media_type)), (CACHE_CONTROL, HeaderValue::from_static(caching))]
+}
+
 fn log(text: Bytes) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; charset=utf-8"), (CACHE_CONTROL, "no-cache")], text)
+    (headers("text/plain; charset=utf-8", "no-cache"), Body::from(text))
+}
+
+fn tarball(size: u64, body: Body) -> Response {
+    (headers("application/gzip", "public, max-age=31536000, immutable"), [(CONTENT_LENGTH, size)], body).into_response()
 }
 
 pub async fn registry_log(State(server): State<Server>) -> Answer {
+    if let Some(text) = server.store.warm().and_then(|warm| warm.log(REGISTRY_LOG)) {
+        return Ok(log(text).into_response());
+    }
     read(server, |snapshot| snapshot.registry_log().map(log)).await
 }
 
 pub async fn skill_log(State(server): State<Server>, Path((shard, file)): Path<(String, String)>) -> Answer {
     let name = file.strip_suffix(".log").and_then(|name| name.parse::<Name>().ok());
-    let name = name.filter(|name| skill_log_path(name) == format!("index/{shard}/{file}"));
+    let path = ["index", &shard, &file].join("/");
+    let name = name.filter(|name| skill_log_path(name) == path);
+    if let Some(text) = name.as_ref().and_then(|_| server.store.warm()?.log(&path)) {
+        return Ok(log(text).into_response());
+    }
     look_up(server, move |snapshot| {
         let text = name.as_ref().map(|name| snapshot.skill_log(name)).transpose()?.filter(|text| !text.is_empty());
         text.map(log).ok_or_else(|| error!(NotFound, "no skill has its log at this path"))
@@ -65,12 +83,15 @@ pub async fn skill_log(State(server): State<Server>, Path((shard, file)): Path<(
 }
 
 pub async fn package(State(server): State<Server>, Path((shard, file)): Path<(String, String)>) -> Answer {
-    let digest = Digest::from_hex(&file).filter(|digest| package_path(digest) == format!("packages/{shard}/{file}"));
+    let path = ["packages", &shard, &file].join("/");
+    let digest = Digest::from_hex(&file).filter(|digest| package_path(digest) == path);
+    if let Some(bytes) = digest.and_then(|_| server.store.warm()?.package(&path)) {
+        return Ok(tarball(bytes.len() as u64, bytes.into()));
+    }
     look_up(server, move |snapshot| {
         let content = digest.map(|digest| snapshot.package(&digest)).transpose()?.flatten();
         let content = content.ok_or_else(|| error!(NotFound, "no tarball is at this path"))?;
-        let headers = [(CONTENT_TYPE, "application/gzip"), (CACHE_CONTROL, "public, max-age=31536000, immutable")];
-        Ok((headers, [(CONTENT_LENGTH, content.size())], body_of(content)?))
+        Ok(tarball(content.size(), body_of(content)?))
     })
     .await
 }

@@ -22,14 +22,16 @@ use crate::{catalog, discovery, find, read, reports, submit};
 /// Each holds a thread while its body arrives. The rest wait, so that readers always find one.
 const SUBMISSIONS_AT_ONCE: usize = 16;
 
-#[derive(Clone)]
-pub struct Server {
+/// Every layer of every request clones it.
+pub type Server = Arc<Parts>;
+
+pub struct Parts {
     pub store: Store,
     pub directory: LiveDirectory,
     pub submissions: Arc<Semaphore>,
     /// As clients reach it.
     pub url: Arc<str>,
-    pub door: Arc<Door>,
+    pub door: Door,
     pub reports: Reports,
     pub metrics: Arc<Metrics>,
 }
@@ -37,16 +39,16 @@ pub struct Server {
 pub fn router(store: Store, door: Door, data: PathBuf) -> Router {
     let directory = LiveDirectory::new(store.clone());
     directory.catch_up_soon();
-    let server = Server {
+    let server = Arc::new(Parts {
         reports: Reports::new(store.clone(), data),
         store,
         directory,
         submissions: Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)),
         url: door.urls[0].as_str().into(),
-        door: Arc::new(door),
+        door: door,
         metrics: Metrics::new(),
-    };
-    let guarded = Router::new()
+    });
+    let mut guarded = Router::new()
         .route(&format!("/{REGISTRY_LOG}"), get(read::registry_log))
         .route("/index/{shard}/{file}", get(read::skill_log))
         .route("/packages/{shard}/{file}", get(read::package))
@@ -59,8 +61,10 @@ pub fn router(store: Store, door: Door, data: PathBuf) -> Router {
         .route("/metrics", get(observe::metrics))
         .merge(discovery::routes())
         .merge(reports::routes())
-        .fallback(unknown_path)
-        .layer(middleware::from_fn_with_state(server.clone(), auth::admit));
+        .fallback(unknown_path);
+    if !server.door.is_public {
+        guarded = guarded.layer(middleware::from_fn_with_state(server.clone(), auth::admit));
+    }
     // The catalog guards its own pages, since it answers a stranger with one.
     let all = guarded.merge(catalog::routes()).route("/healthz", get(read::health));
     all.layer(middleware::from_fn_with_state(server.metrics.clone(), observe::record)).with_state(server)

@@ -22,15 +22,16 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const MEMORY_BYTES: u64 = 4 << 20;
 
 pub async fn submit(State(server): State<Server>, body: Body) -> Result<StatusCode, Refusal> {
-    let permit = server.submissions.acquire_owned().await;
+    let permit = server.submissions.clone().acquire_owned().await;
     let chunks = body.into_data_stream().timeout(STALL_TIMEOUT).map(|chunk| match chunk {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) | Err(_) => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
     });
+    let store = server.store.clone();
     let mut body = SyncIoBridge::new(StreamReader::new(Box::pin(chunks)));
     blocking(move || {
         let _permit = permit;
-        receive(&server.store, &mut body).inspect_err(|error| {
+        receive(&store, &mut body).inspect_err(|error| {
             tracing::warn!(error = ?error.to_string(), "refused a submission");
             // A client reads the verdict only once it has sent everything.
             let _ = io::copy(&mut body.take(MAX_SUBMISSION_BYTES), &mut io::sink());

@@ -3,7 +3,7 @@
 //! skillpkg's writers queue on a lock of the operating system, which ends with its process. The move itself follows
 //! git's protocol (create `main.lock`, compare, rename), so a `git push` into the repository is never overwritten.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -25,6 +25,14 @@ pub(super) struct Turn<'a> {
 }
 
 impl Store {
+    /// The commit that the branch's own file names. `None` leaves the question to libgit2: the ref may be packed.
+    pub(super) fn loose_tip(&self) -> Option<Oid> {
+        let mut line = [0; 64];
+        let length = File::open(self.path().join(BRANCH)).ok()?.read(&mut line).ok()?;
+        let hex = line[..length].strip_suffix(b"\n").filter(|hex| hex.len() == 40)?;
+        str::from_utf8(hex).ok()?.parse().ok()
+    }
+
     pub(super) fn take_turn(&self) -> Result<Turn<'_>> {
         let lock = OpenOptions::new().create(true).append(true).open(self.path().join("skillpkg-writer"))?;
         lock.file().lock()?;

@@ -1,10 +1,11 @@
 //! What was read from git, by object id. An id names its content, so nothing here can go stale.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use git2::Oid;
 use quick_cache::{OptionsBuilder, Weighter, sync};
+use skillpkg_format::log::RegistryLog;
 
 use super::LogFile;
 use super::tree::Tree;
@@ -19,11 +20,18 @@ pub(super) struct Caches {
     pub trees: Cache<Arc<Tree>>,
     pub logs: Cache<Arc<LogFile>>,
     pub tarballs: Cache<Bytes>,
+    /// The state of `registry.log` that last passed its checks.
+    pub registry: Mutex<Option<(Oid, Arc<RegistryLog>)>>,
 }
 
 impl Caches {
     pub fn new(tarball_bytes: u64) -> Self {
-        Self { trees: bounded(TREE_BYTES), logs: bounded(LOG_BYTES), tarballs: bounded(tarball_bytes) }
+        Self {
+            trees: bounded(TREE_BYTES),
+            logs: bounded(LOG_BYTES),
+            tarballs: bounded(tarball_bytes),
+            registry: Mutex::default(),
+        }
     }
 }
 

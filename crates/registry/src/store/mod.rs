@@ -20,6 +20,7 @@ mod review;
 mod snapshot;
 mod tree;
 mod upstream;
+mod warm;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,7 @@ use self::cache::Caches;
 pub(crate) use self::log_file::LogFile;
 pub use self::review::Review;
 pub use self::snapshot::Snapshot;
+pub use self::warm::Warm;
 use crate::directory::{DiskFinder, Finder};
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
 

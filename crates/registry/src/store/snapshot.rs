@@ -1,7 +1,7 @@
 //! Reading one commit.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use bytes::Bytes;
 use git2::Oid;
@@ -52,7 +52,10 @@ impl Snapshot {
 
     /// `registry.log` with every signature checked, which is done once for each state of it.
     pub fn registry(&self) -> Result<Arc<RegistryLog>> {
-        self.log(REGISTRY_LOG)?.as_registry()
+        let registry = self.log(REGISTRY_LOG)?.as_registry()?;
+        let checked = self.find(REGISTRY_LOG)?.map(|id| (id, registry.clone()));
+        *self.store.0.caches.registry.lock().unwrap_or_else(PoisonError::into_inner) = checked;
+        Ok(registry)
     }
 
     /// Empty if there is no such skill.
