@@ -128,9 +128,25 @@ async fn serve(store: Store, location: &Location, data: PathBuf, args: Args) -> 
             _ = interrupt.recv() => {}
         }
     };
+    tokio::spawn(log_upstream_faults(store.clone()));
     let router = routes::router(store, Door::new(args.public, urls), data);
     listen::serve(listener, router, Duration::from_secs(args.client_timeout.max(1)), stop).await;
     Ok(())
+}
+
+/// A replica that cannot fetch goes on serving what it has, so only this tells that it is falling behind.
+async fn log_upstream_faults(store: Store) {
+    let mut was_failing = false;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let fault = store.upstream_fault();
+        match (&fault, was_failing) {
+            (Some(fault), false) => tracing::error!(error = ?fault.to_string(), "cannot follow the upstream"),
+            (None, true) => tracing::info!("following the upstream again"),
+            _ => {}
+        }
+        was_failing = fault.is_some();
+    }
 }
 
 /// The URLs that surely mean this server. A request's `Host` cannot say: another server could replay a token with it.
