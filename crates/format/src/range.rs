@@ -3,11 +3,12 @@
 //! npm's `2.x`, `>=1 <3`, `^1 || ^2` and `latest` are read too. A pre-release matches only a range that names a
 //! pre-release of the same three numbers.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use semver::{Version, VersionReq};
+use semver::{Comparator, Op, Version, VersionReq};
 
 use crate::memo::Memo;
 use crate::{Error, Name, Result, error, stored_as_string};
@@ -39,8 +40,46 @@ impl Range {
         self.alternatives.iter().any(|alternative| alternative.matches(version))
     }
 
+    /// The indices of the items that match, among `sorted`, which has its lowest version first.
+    ///
+    /// Those far outside the range are never looked at, so a pin costs a binary search.
+    pub fn select<'a, T>(
+        &self,
+        sorted: &'a [T],
+        version_of: impl Fn(&'a T) -> &'a Version,
+    ) -> impl DoubleEndedIterator<Item = usize> {
+        let (mut lowest, mut highest) = ([u64::MAX; 3], [0; 3]);
+        for alternative in &*self.alternatives {
+            let bounds = alternative.comparators.iter().map(bounds);
+            lowest = lowest.min(bounds.clone().map(|(low, _)| low).max().unwrap_or([0; 3]));
+            highest = highest.max(bounds.map(|(_, high)| high).min().unwrap_or([u64::MAX; 3]));
+        }
+        let numbers = |item| {
+            let Version { major, minor, patch, .. } = *version_of(item);
+            [major, minor, patch]
+        };
+        // Unlike `partition_point`, this lends each item for as long as the slice lives.
+        let side = |is_before| if is_before { Ordering::Less } else { Ordering::Greater };
+        let (Ok(start) | Err(start)) = sorted.binary_search_by(|item| side(numbers(item) < lowest));
+        let (Ok(end) | Err(end)) = sorted.binary_search_by(|item| side(numbers(item) <= highest));
+        (start..end).filter(move |&index| self.matches(version_of(&sorted[index])))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+}
+
+/// Every version that `comparator` matches has its three numbers between these, ends included.
+fn bounds(&Comparator { op, major, minor, patch, .. }: &Comparator) -> ([u64; 3], [u64; 3]) {
+    let [low, high] = [0, u64::MAX].map(|open| [major, minor.unwrap_or(open), patch.unwrap_or(open)]);
+    match op {
+        Op::Exact | Op::Wildcard => (low, high),
+        Op::Greater | Op::GreaterEq => (low, [u64::MAX; 3]),
+        Op::Less | Op::LessEq => ([0; 3], high),
+        Op::Caret if major > 0 => (low, [major, u64::MAX, u64::MAX]),
+        Op::Caret | Op::Tilde => (low, [major, high[1], u64::MAX]),
+        _ => ([0; 3], [u64::MAX; 3]),
     }
 }
 
@@ -154,6 +193,23 @@ mod tests {
             let parsed: Range = range.parse().unwrap();
             let matched: Vec<_> = VERSIONS.into_iter().filter(|text| parsed.matches(&text.parse().unwrap())).collect();
             assert_eq!(matched.join(" "), expected, "{range}");
+        }
+    }
+
+    #[test]
+    fn selecting_agrees_with_matching_each_version() {
+        let numbers = (0..27).map(|it| format!("{}.{}.{}", it / 9, it / 3 % 3, it % 3));
+        let texts: Vec<_> = numbers.flat_map(|it| [format!("{it}-rc.1"), it]).collect();
+        let versions: Vec<Version> = texts.iter().map(|it| it.parse().unwrap()).collect();
+        let partial = ["0", "1", "0.0", "0.1", "1.1", "1.x", "1.1.x"];
+        for text in texts.iter().map(String::as_str).chain(partial) {
+            for operator in ["", "=", "<", "<=", ">", ">=", "^", "~"] {
+                for rest in ["", ", <2", ", >=0.1.1-rc.1", " || ^2.1", " || *"] {
+                    let range: Range = format!("{operator}{text}{rest}").parse().unwrap();
+                    let expected = (0..versions.len()).filter(|&index| range.matches(&versions[index]));
+                    assert!(range.select(&versions, |it| it).eq(expected), "{range}");
+                }
+            }
         }
     }
 

@@ -93,14 +93,34 @@ impl SkillLog {
 
     /// Signs `action` as the next line, and returns the longer log and that line.
     pub fn append(
-        self,
+        mut self,
         action: SkillAction,
         key: &SecretKey,
         time: Timestamp,
         registry: &RegistryLog,
     ) -> Result<(Self, String)> {
         let line = self.sign(action, key, time);
-        Ok((self.extend(line.as_bytes(), registry, Check::New)?, line))
+        self.add_own(&line, registry)?;
+        Ok((self, line))
+    }
+
+    /// Adds `line`, fresh from [`Self::sign`], so its signature is not checked. A refusal changes nothing.
+    pub fn add_own(&mut self, line: &str, registry: &RegistryLog) -> Result<()> {
+        self.admit_own(line, registry).map(|line| self.apply(line))
+    }
+
+    /// Whether [`Self::add_own`] would take `line`.
+    pub fn check_own(&self, line: &str, registry: &RegistryLog) -> Result<()> {
+        self.admit_own(line, registry).map(drop)
+    }
+
+    fn admit_own<'a>(&self, line: &'a str, registry: &RegistryLog) -> Result<Line<'a, SkillAction>> {
+        let admitted = Line::parse(line.trim_end_matches('\n')).and_then(|line| {
+            self.chain.check_link(&line.entry)?;
+            registry.verifier(&line.entry.key, Check::New)?;
+            self.judge(&line.entry, registry).map(|()| line)
+        });
+        admitted.map_err(|error| locate(error, Check::New, &skill_log_path(&self.name), self.chain.hashes.len() + 1))
     }
 
     fn push(
@@ -122,24 +142,18 @@ impl SkillLog {
         if !vouched_for {
             line.verify(verifier)?;
         }
-        self.stamps.push((key, line.entry.time));
-        let released = match &line.entry.action {
-            SkillAction::Release(release) => Some(without_build(&release.version)),
-            _ => None,
-        };
-        let outcome = if number > standing_lines {
-            Err(error!(Denied, "the key of `{}` is revoked", registry.name_of(&key)))
-        } else {
-            self.apply(line.entry, line.hash, registry)
-        };
-        if let Err(reason) = outcome {
-            if check == Check::New {
-                return Err(reason);
+        match self.judge(&line.entry, registry) {
+            Ok(()) => self.apply(line),
+            Err(reason) if check == Check::New => return Err(reason),
+            Err(reason) => {
+                if let SkillAction::Release(release) = &line.entry.action {
+                    self.burnt.insert(without_build(&release.version));
+                }
+                self.void.push(Void { line: number, reason });
+                self.stamps.push((key, line.entry.time));
+                self.chain.hashes.push(line.hash);
             }
-            self.burnt.extend(released);
-            self.void.push(Void { line: number, reason });
         }
-        self.chain.hashes.push(line.hash);
         Ok(())
     }
 
@@ -151,8 +165,12 @@ impl SkillLog {
         }
     }
 
-    fn apply(&mut self, entry: Entry<SkillAction>, hash: Digest, registry: &RegistryLog) -> Result<()> {
-        let name = self.name.clone();
+    /// Whether the rules let `entry`, the next line, take effect.
+    fn judge(&self, entry: &Entry<SkillAction>, registry: &RegistryLog) -> Result<()> {
+        if self.chain.hashes.len() >= self.standing_lines(&entry.key, registry) {
+            bail!(Denied, "the key of `{}` is revoked", registry.name_of(&entry.key));
+        }
+        let name = &self.name;
         let member = registry.member(&entry.key).ok_or_else(not_a_member)?;
         let is_admin = member.role == Role::Admin;
         if member.role == Role::Reader {
@@ -166,39 +184,19 @@ impl SkillLog {
             return Err(error!(Denied, "`{name}` is owned by {}, not by `{}`", owners.join(", "), member.name)
                 .hint("ask an owner or an admin to make you an owner, or publish under another name with `--name`"));
         }
-        match entry.action {
-            SkillAction::Release(release) => {
-                let place = match self.position(&release.version) {
-                    Err(place) if !self.burnt.contains(&without_build(&release.version)) => place,
-                    _ => bail!(Invalid, "`{name}@{}` is taken: a published version never changes", release.version),
-                };
-                if self.releases.is_empty() {
-                    self.owners = vec![entry.key];
-                    self.name = entry.skill.unwrap_or(name);
+        match &entry.action {
+            SkillAction::Release(release) if self.is_taken(&release.version) => {
+                bail!(Invalid, "`{name}@{}` is taken: a published version never changes", release.version)
+            }
+            SkillAction::Yank { yank, .. } if yank.purged && !is_admin => {
+                bail!(Denied, "only an admin can purge a release")
+            }
+            SkillAction::Yank { version, .. } | SkillAction::Unyank { version } => {
+                let published =
+                    self.release(version).ok_or_else(|| error!(NotFound, "`{name}` has no version {version}"))?;
+                if published.yanked.as_ref().is_some_and(|yank| yank.purged) {
+                    bail!(Invalid, "`{name}@{version}` is purged, which is final");
                 }
-                let published = Published {
-                    release,
-                    entry: hash,
-                    line: self.chain.hashes.len() + 1,
-                    signer: entry.key,
-                    time: entry.time,
-                    yanked: None,
-                };
-                self.releases.insert(place, published);
-            }
-            SkillAction::Yank { version, yank } => {
-                if yank.purged && !is_admin {
-                    bail!(Denied, "only an admin can purge a release");
-                }
-                *self.yank_of(&version)? = Some(yank);
-            }
-            SkillAction::Unyank { version } => *self.yank_of(&version)? = None,
-            SkillAction::Deprecate(flag) => {
-                self.deprecations.retain(|earlier| earlier.range != flag.range);
-                self.deprecations.push(flag);
-            }
-            SkillAction::Undeprecate { range } => {
-                self.deprecations.retain(|flag| range.is_some() && flag.range != range)
             }
             SkillAction::Owners { keys } => {
                 if keys.is_empty() {
@@ -207,23 +205,47 @@ impl SkillLog {
                 if let Some(stranger) = keys.iter().find(|key| registry.member(key).is_none()) {
                     bail!(Invalid, "`{stranger}` is no member's key");
                 }
-                self.owners = keys;
             }
+            SkillAction::Release(_) | SkillAction::Deprecate(_) | SkillAction::Undeprecate { .. } => {}
         }
         Ok(())
+    }
+
+    /// Adds a line that [`Self::judge`] has passed.
+    fn apply(&mut self, Line { entry, hash, .. }: Line<'_, SkillAction>) {
+        self.stamps.push((entry.key, entry.time));
+        self.chain.hashes.push(hash);
+        match entry.action {
+            SkillAction::Release(release) => {
+                if self.releases.is_empty() {
+                    self.owners = vec![entry.key];
+                    self.name = entry.skill.unwrap_or_else(|| self.name.clone());
+                }
+                let (Ok(place) | Err(place)) = self.position(&release.version);
+                let (line, signer, time) = (self.chain.hashes.len(), entry.key, entry.time);
+                self.releases.insert(place, Published { release, entry: hash, line, signer, time, yanked: None });
+            }
+            SkillAction::Yank { version, yank } => self.set_yank(&version, Some(yank)),
+            SkillAction::Unyank { version } => self.set_yank(&version, None),
+            SkillAction::Deprecate(flag) => {
+                self.deprecations.retain(|earlier| earlier.range != flag.range);
+                self.deprecations.push(flag);
+            }
+            SkillAction::Undeprecate { range } => {
+                self.deprecations.retain(|flag| range.is_some() && flag.range != range)
+            }
+            SkillAction::Owners { keys } => self.owners = keys,
+        }
     }
 
     fn position(&self, version: &Version) -> Result<usize, usize> {
         self.releases.binary_search_by(|published| published.release.version.cmp_precedence(version))
     }
 
-    fn yank_of(&mut self, version: &Version) -> Result<&mut Option<Yank>> {
-        let index = self.position(version).map_err(|_| error!(NotFound, "`{}` has no version {version}", self.name))?;
-        let yank = &mut self.releases[index].yanked;
-        if yank.as_ref().is_some_and(|yank| yank.purged) {
-            bail!(Invalid, "`{}@{version}` is purged, which is final", self.name);
+    fn set_yank(&mut self, version: &Version, yank: Option<Yank>) {
+        if let Ok(index) = self.position(version) {
+            self.releases[index].yanked = yank;
         }
-        Ok(yank)
     }
 
     /// As its first publisher spelt it.
@@ -258,7 +280,8 @@ impl SkillLog {
 
     /// The release that stands for the skill: the highest, preferring one that is not yanked, then a stable one.
     pub fn latest(&self) -> Option<&Published> {
-        self.releases.iter().max_by_key(|it| (it.yanked.is_none(), it.release.version.pre.is_empty()))
+        let rank = |it: &&Published| (it.yanked.is_none(), it.release.version.pre.is_empty());
+        self.releases.iter().rfind(|it| rank(it) == (true, true)).or_else(|| self.releases.iter().max_by_key(rank))
     }
 
     /// Whether `version` can no longer be published.

@@ -62,7 +62,7 @@ impl Candidate {
 pub(super) struct Batch {
     /// Each after those that it depends on, except in a cycle.
     pub candidates: Vec<Candidate>,
-    /// The places in `candidates` of each name.
+    /// The places in `candidates` of each name, lowest version first.
     places: HashMap<Name, Vec<usize>>,
     /// As they were found.
     pub skills: Vec<Skill>,
@@ -93,7 +93,8 @@ impl Batch {
                 Err(error) => failed.push(Failed { path: skill.folder.clone(), error }),
             }
         }
-        let places = places(candidates.iter().map(|candidate| &candidate.name));
+        let mut places = places(candidates.iter().map(|candidate| &candidate.name));
+        places.values_mut().for_each(|places| places.sort_by_key(|&place| candidates[place].stated_version()));
         let failed_names = failed.iter().filter_map(|failed| likely_name(&failed.path)).collect();
         Self { candidates, places, skills: found.skills, failed, failed_names }
     }
@@ -106,6 +107,14 @@ impl Batch {
 
     pub fn places(&self, name: &Name) -> &[usize] {
         self.places.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The places of those candidates named `name` that state a version in `range`.
+    pub fn places_in(&self, name: &Name, range: &Range) -> impl Iterator<Item = usize> {
+        let places = self.places(name);
+        let stated = &places[places.partition_point(|&place| self.candidates[place].stated_version().is_none())..];
+        let version = |&place: &usize| self.candidates[place].stated_version().expect("those without come first");
+        range.select(stated, version).map(|index| stated[index])
     }
 }
 
@@ -128,7 +137,7 @@ fn dependency_order(skills: &[Skill]) -> Vec<&Skill> {
         Enter(usize),
         Leave(usize),
     }
-    let places = places(skills.iter().map(|skill| &skill.name));
+    let mut places = places(skills.iter().map(|skill| &skill.name));
     let (mut order, mut entered) = (Vec::new(), vec![false; skills.len()]);
     let mut stack: Vec<_> = (0..skills.len()).rev().map(Step::Enter).collect();
     while let Some(step) = stack.pop() {
@@ -136,8 +145,11 @@ fn dependency_order(skills: &[Skill]) -> Vec<&Skill> {
             Step::Leave(place) => order.push(&skills[place]),
             Step::Enter(place) if !std::mem::replace(&mut entered[place], true) => {
                 stack.push(Step::Leave(place));
-                let needed = skills[place].manifest.dependencies.keys().filter_map(|name| places.get(name));
-                stack.extend(needed.flatten().rev().copied().map(Step::Enter));
+                for name in skills[place].manifest.dependencies.keys().rev() {
+                    let Some(places) = places.get_mut(name) else { continue };
+                    places.retain(|&place| !entered[place]);
+                    stack.extend(places.iter().rev().copied().map(Step::Enter));
+                }
             }
             Step::Enter(_) => {}
         }

@@ -67,12 +67,11 @@ fn earlier<'a>(candidate: &Candidate, batch: &'a Batch, draft: &Draft) -> Option
         return None;
     }
     let published = version::baseline(&log, stated);
-    // The batch lists the versions of one name in no fixed order.
-    let others = batch.places(&candidate.name).iter().map(|&place| &batch.candidates[place]);
-    let lower = others
-        .filter_map(|other| Some((other.stated_version()?, other)))
-        .filter(|(it, _)| Some(*it) < stated && it.pre.is_empty() && !log.is_taken(it));
-    let (version, earlier) = match lower.max_by_key(|(version, _)| *version) {
+    let places = batch.places(&candidate.name);
+    let lower = &places[..places.partition_point(|&place| batch.candidates[place].stated_version() < stated)];
+    let lower = lower.iter().map(|&place| &batch.candidates[place]);
+    let mut lower = lower.filter_map(|other| Some((other.stated_version()?, other)));
+    let (version, earlier) = match lower.rfind(|(it, _)| it.pre.is_empty() && !log.is_taken(it)) {
         Some((version, other)) if published.is_none_or(|it| it.release.version < *version) => {
             (version, Earlier::InBatch(version, other))
         }

@@ -104,13 +104,16 @@ struct Supply<'a> {
 impl Supply<'_> {
     /// Why `dependent` cannot count on `name@range`, if it cannot.
     fn lacks(&self, dependent: &Candidate, name: &Name, range: &Range) -> Option<Error> {
+        if self.batch.places_in(name, range).any(|place| matches!(self.fates[place], Fate::New(_))) {
+            return None;
+        }
         let places = self.batch.places(name);
         let mut has_failed = places.is_empty() && self.batch.failed_names.contains(name);
         let mut versions = Vec::new();
         for &place in places {
             match &self.fates[place] {
                 Fate::New(release) if range.matches(&release.version) => return None,
-                Fate::New(release) => versions.push(release.version.to_string()),
+                Fate::New(release) => versions.push(&release.version),
                 Fate::Failed(_) => {
                     has_failed |= self.batch.candidates[place].stated_version().is_none_or(|it| range.matches(it));
                 }
@@ -126,11 +129,11 @@ impl Supply<'_> {
                 .then(|| error!(Invalid, "`{dependent}` is held back: it needs `{name}`, which failed"));
         }
         let log = self.draft.log(name);
-        let in_range = || log.releases().iter().filter(|published| range.matches(&published.release.version));
+        let in_range = || range.select(log.releases(), |it| &it.release.version).map(|index| &log.releases()[index]);
         if in_range().any(|published| published.yanked.is_none()) {
             return None;
         }
-        versions.extend(log.latest().map(|latest| latest.release.version.to_string()));
+        versions.extend(log.latest().map(|latest| &latest.release.version));
         let (cause, hint) = match versions.first() {
             None => ("no skill has that name".to_owned(), format!("publish `{name}` first, or in the same command")),
             Some(_) if in_range().next().is_some() => {

@@ -6,19 +6,20 @@
 mod explain;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::ops::Bound;
 
-use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, PubGrubError, Ranges};
+use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, PubGrubError, VersionSet};
 use skillpkg_format::{Name, Range, Result, Version, error};
+
+use self::versions::Versions;
 
 /// An index into [`Universe::packages`].
 pub type PackageId = usize;
-type Versions = Ranges<usize>;
 
 /// The package whose one version requires what the project asks for.
 pub const PROJECT: PackageId = 0;
@@ -48,34 +49,25 @@ pub struct Candidate {
 
 impl Package {
     fn admits(&self, index: usize, range: &Range) -> bool {
-        let candidate = &self.candidates[index];
-        (!candidate.yanked || self.preferred == Some(index))
-            && (self.fits_any_range || range.matches(&candidate.version))
+        self.is_on_offer(index) && (self.fits_any_range || range.matches(&self.candidates[index].version))
+    }
+
+    fn is_on_offer(&self, index: usize) -> bool {
+        !self.candidates[index].yanked || self.preferred == Some(index)
     }
 
     fn matching(&self, range: &Range) -> Versions {
-        let admitted: Vec<_> = (0..self.candidates.len()).filter(|&index| self.admits(index, range)).collect();
-        let runs = admitted.chunk_by(|a, b| a + 1 == *b);
-        runs.map(|run| (Bound::Included(run[0]), Bound::Included(run[run.len() - 1]))).collect()
+        let mut admitted: Vec<_> = match self.fits_any_range {
+            true => (0..self.candidates.len()).collect(),
+            false => range.select(&self.candidates, |candidate| &candidate.version).collect(),
+        };
+        admitted.retain(|&index| self.is_on_offer(index));
+        Versions::of(&admitted)
     }
 
     /// The indices in `versions`, lowest first.
     fn indices(&self, versions: &Versions) -> impl DoubleEndedIterator<Item = usize> + use<> {
-        let count = self.candidates.len();
-        let span = |(low, high): (&Bound<usize>, &Bound<usize>)| {
-            let start = match *low {
-                Bound::Included(index) => index,
-                Bound::Excluded(index) => index + 1,
-                Bound::Unbounded => 0,
-            };
-            let end = match *high {
-                Bound::Included(index) => index + 1,
-                Bound::Excluded(index) => index,
-                Bound::Unbounded => count,
-            };
-            start..end.min(count)
-        };
-        versions.iter().map(span).collect::<Vec<_>>().into_iter().flatten()
+        versions.below(self.candidates.len())
     }
 }
 

@@ -48,19 +48,18 @@ impl Draft {
 
     /// Signs `action` as the next line of a skill's log. An action that the rules refuse leaves the draft as it was.
     pub fn append(&mut self, name: &Name, action: SkillAction) -> Result<()> {
-        let (log, line) = self.extended(name, action)?;
-        self.logs.insert(name.clone(), Arc::new(log));
+        let empty = || Arc::new(SkillLog::empty(name.clone(), &self.registry));
+        let log = Arc::make_mut(self.logs.entry(name.clone()).or_insert_with(empty));
+        let line = log.sign(action, &self.key, self.time);
+        log.add_own(&line, &self.registry)?;
         self.submission.skills.entry(name.clone()).or_default().push_str(&line);
         Ok(())
     }
 
     /// Whether [`Self::append`] would take `action`.
     pub fn check(&self, name: &Name, action: SkillAction) -> Result<()> {
-        self.extended(name, action).map(drop)
-    }
-
-    fn extended(&self, name: &Name, action: SkillAction) -> Result<(SkillLog, String)> {
-        Arc::unwrap_or_clone(self.log(name)).append(action, &self.key, self.time, &self.registry)
+        let log = self.log(name);
+        log.check_own(&log.sign(action, &self.key, self.time), &self.registry)
     }
 
     /// Signs `action` as the next line of `registry.log`.
