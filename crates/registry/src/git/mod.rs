@@ -19,7 +19,7 @@ pub use self::address::{GitRef, GitUrl};
 pub use self::mirror::Mirror;
 pub(crate) use self::mirror::claim_repository;
 
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 10] = [
     // A host that stays silent for two minutes is down.
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=120",
@@ -29,6 +29,10 @@ const SETTINGS: [&str; 7] = [
     "maintenance.auto=false",
     // A pack arrives whole or not at all, so a commit that is there has its files.
     "fetch.unpackLimit=1",
+    // Large files are streamed, and little of a pack is mapped at a time.
+    "core.bigFileThreshold=8m",
+    "core.packedGitWindowSize=8m",
+    "core.packedGitLimit=32m",
 ];
 
 /// Git sets these for its hooks, from which skillpkg may be run.
@@ -92,14 +96,26 @@ pub(crate) fn run_with_input(
 
 /// Runs a git command that needs no host, and returns what it printed.
 pub(crate) fn run_locally(repository: &Path, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-    let output = output(repository, args, input)?;
+    succeeded(output(repository, args, input)?, repository)
+}
+
+/// As [`run_locally`], for output that is too large to hold.
+pub(crate) fn stream_locally(repository: &Path, args: &[&str], out: &mut dyn Write) -> Result<()> {
+    let mut child = command(repository, args).spawn()?;
+    let copied = child.stdout.take().map(|mut stdout| io::copy(&mut stdout, out));
+    let output = child.wait_with_output()?;
+    copied.transpose()?;
+    succeeded(output, repository).map(drop)
+}
+
+fn succeeded(output: Output, repository: &Path) -> Result<Vec<u8>> {
     match output.status.success() {
         true => Ok(output.stdout),
         false => Err(error!(Io, "git failed: {}", String::from_utf8_lossy(&output.stderr).trim()).at(repository)),
     }
 }
 
-fn output(repository: &Path, args: &[&str], input: &[u8]) -> io::Result<Output> {
+fn command(repository: &Path, args: &[&str]) -> Command {
     let mut git = Command::new("git");
     git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
     git.env("GIT_DIR", repository).env("LC_ALL", "C");
@@ -110,7 +126,12 @@ fn output(repository: &Path, args: &[&str], input: &[u8]) -> io::Result<Output> 
         git.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
         git.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
     }
-    let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    git
+}
+
+fn output(repository: &Path, args: &[&str], input: &[u8]) -> io::Result<Output> {
+    let mut child = command(repository, args).spawn()?;
     let stdin = child.stdin.take().filter(|_| !input.is_empty());
     thread::scope(|scope| {
         if let Some(mut stdin) = stdin {

@@ -13,7 +13,7 @@ use crate::remote::LogQuery;
 
 impl Store {
     /// The host, if this is a mirror that may lack blobs.
-    fn promisor(&self) -> Option<&Upstream> {
+    pub(super) fn promisor(&self) -> Option<&Upstream> {
         self.0.upstream.as_ref().filter(|upstream| !upstream.is_replica)
     }
 
@@ -62,6 +62,11 @@ impl Snapshot {
             for path in std::mem::take(&mut level).iter().filter(|_| query.closure) {
                 let log = self.log(path)?;
                 level.extend(log.dependencies().iter().map(skill_log_path).filter(|path| met.insert(path.clone())));
+            }
+        }
+        for digest in packages {
+            if let Some(id) = self.find(&package_path(digest))? {
+                self.store.loosen_if_large(id)?;
             }
         }
         Ok(())

@@ -31,8 +31,9 @@ impl Store {
             tarballs.clear();
         }
         let (large, small): (Vec<_>, Vec<_>) = tarballs.values().partition(|tarball| tarball.size > LARGE_BYTES);
-        if !large.is_empty() {
-            objects::store_loose(self.path(), &large)?;
+        match self.promisor() {
+            Some(_) => large.iter().try_for_each(|tarball| objects::store_for_push(self.path(), tarball))?,
+            None => objects::store_loose(self.path(), &large)?,
         }
         let mut race = Race::start();
         while !review.logs.is_empty() {

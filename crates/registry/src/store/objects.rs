@@ -19,6 +19,7 @@ use skillpkg_format::disk::{flush_folder, if_found};
 use skillpkg_format::{Result, error};
 
 use super::git_error;
+use crate::git;
 use crate::remote::Tarball;
 use crate::wire::Content;
 
@@ -128,15 +129,41 @@ pub(super) fn store_loose(repository: &Path, objects: &[&Object]) -> Result<()> 
 }
 
 fn write_loose(repository: &Path, object: &Object) -> Result<()> {
-    let path = loose_path(repository, object.id);
+    place_loose(repository, object.id, |out| object.deflate(loose_header(object.kind, object.size).as_bytes(), out))
+}
+
+/// Has git put a large tarball in a pack of its own, which a push copies as it is. A loose one would be mapped whole
+/// and deflated again.
+pub(super) fn store_for_push(repository: &Path, tarball: &Object) -> Result<()> {
+    let Tarball::File(path) = &tarball.source else { return store_loose(repository, &[tarball]) };
+    let Some(path) = path.to_str() else { return store_loose(repository, &[tarball]) };
+    let args = ["-c", "core.compression=0", "hash-object", "-w", "--no-filters", "--", path];
+    git::run_locally(repository, &args, &[]).map(drop)
+}
+
+/// Makes a loose copy of a packed blob of `size` bytes. Git streams it, where libgit2 would hold all of it.
+pub(super) fn loosen(repository: &Path, id: Oid, size: u64) -> Result<()> {
+    fs_err::create_dir_all(loose_folder(repository, id))?;
+    flush_folder(&repository.join("objects"))?;
+    place_loose(repository, id, |out| {
+        let mut encoder = ZlibEncoder::new(out, Compression::none());
+        encoder.write_all(loose_header(ObjectType::Blob, size).as_bytes())?;
+        git::stream_locally(repository, &["cat-file", "blob", &id.to_string()], &mut encoder)?;
+        encoder.finish()?;
+        Ok(())
+    })
+}
+
+fn place_loose(repository: &Path, id: Oid, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let path = loose_path(repository, id);
     let read_only = PermissionsExt::from_mode(0o444);
     let file =
         tempfile::Builder::new().prefix(TEMPORARY).permissions(read_only).tempfile_in(repository.join("objects"))?;
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, &file);
-    object.deflate(loose_header(object.kind, object.size).as_bytes(), &mut out)?;
+    fill(&mut out)?;
     out.into_inner().map_err(io::Error::from)?.as_file().sync_data()?;
     file.persist(&path).map_err(|fault| error!(Io, "cannot write this file: {}", fault.error).at(&path))?;
-    flush_folder(&loose_folder(repository, object.id))
+    flush_folder(&loose_folder(repository, id))
 }
 
 fn store_pack(repository: &Path, objects: &[&Object]) -> Result<()> {

@@ -13,10 +13,8 @@ use git2::{ObjectType, Oid};
 use skillpkg_format::disk::{flush_folder, if_found};
 use skillpkg_format::{Result, error};
 
-use super::objects::{self, Object};
-use super::{LARGE_BYTES, Store};
+use super::{LARGE_BYTES, Store, objects};
 use crate::git;
-use crate::remote::Tarball;
 
 /// Ids are spread evenly over 256 folders, so 32 objects in 16 of them stand for about 500.
 const SAMPLED_FOLDERS: u8 = 15;
@@ -92,14 +90,21 @@ impl Store {
         for line in String::from_utf8_lossy(&listing).lines() {
             let id = line.split(' ').nth(1).and_then(|id| id.parse().ok());
             let id = id.ok_or_else(|| error!(Io, "cannot read the index of this pack").at(pack))?;
-            let (size, kind) = self.git(|repository| repository.odb()?.read_header(id))?;
-            if kind != ObjectType::Blob || size as u64 <= LARGE_BYTES {
+            if !self.loosen_if_large(id)? {
                 others.push(id);
-            } else if !objects::loose_path(self.path(), id).exists() {
-                objects::store_loose(self.path(), &[&Object::tarball(&Tarball::Memory(self.blob(id)?))?])?;
             }
         }
         Ok(others)
+    }
+
+    /// Whether `id` is a large blob, which then has a loose copy.
+    pub(super) fn loosen_if_large(&self, id: Oid) -> Result<bool> {
+        let (size, kind) = self.read(|repository| repository.odb()?.read_header(id))?;
+        let is_large = kind == ObjectType::Blob && size as u64 > LARGE_BYTES;
+        if is_large && !objects::loose_path(self.path(), id).exists() {
+            objects::loosen(self.path(), id, size as u64)?;
+        }
+        Ok(is_large)
     }
 }
 
