@@ -39,6 +39,8 @@ mod workers;
 fn every_file_here_is_a_module() {
     for entry in fs_err::read_dir(support::repository().join("tests/e2e")).unwrap() {
         let module = entry.unwrap().path().file_stem().unwrap().to_string_lossy().into_owned();
-        assert!(module == "main" || include_str!("main.rs").contains(&format!("mod {module};")), "{module} is not run");
+        // Hidden files are what editors and insta leave.
+        let is_exempt = module == "main" || module.starts_with('.');
+        assert!(is_exempt || include_str!("main.rs").contains(&format!("mod {module};")), "{module} is not run");
     }
 }

@@ -322,11 +322,17 @@ fn a_canary_runs_beside_its_skill_and_can_take_its_place() {
 }
 
 #[test]
-fn an_unfit_target_is_refused_and_grants_never_follow_a_route() {
+fn an_unfit_target_is_refused() {
     let world = with_query();
     world.refused(["cutover", "query", "--to", "lookup", "--percent", "5"]).says("does not fit").says("order_id");
     world.refused(["cutover", "query", "--to", "lookp", "--percent", "5"]).says("did you mean `lookup`?");
-    world.publish([taking("lookup@1.1.0", "id").key("level", json!("medium"))]).ok();
+}
+
+#[test]
+fn grants_never_follow_a_route() {
+    let world = World::with_registry();
+    world.publish([taking("query@1.0.0", "order_id"), taking("lookup@1.1.0", "id").key("level", json!("medium"))]).ok();
+    world.run(["install", "query@^1"]).ok();
     world.write("skillpkg.toml", world.read("skillpkg.toml") + "[grants.query]\nlevel = \"high\"\n");
     flag(&world, "0");
     world.run(["update"]).ok().says("`lookup` cannot be called").says("skillpkg grant lookup");
