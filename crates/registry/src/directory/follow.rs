@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::log::{Check, RegistryLog, SkillLog};
 use skillpkg_format::{Digest, Name, Result, text};
@@ -13,6 +14,8 @@ use super::{Directory, Summary};
 use crate::store::Snapshot;
 
 const SKILL_MD: &str = "SKILL.md";
+/// So many skills are read in parallel, and wait in memory to be indexed.
+const READ_TOGETHER: usize = 256;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Position {
@@ -50,9 +53,11 @@ impl Directory {
                 snapshot.names()?
             }
         };
+        snapshot.obtain_logs(&names)?;
         names.iter().for_each(|name| self.remove(name));
         let mut outcome = Ok(names.len());
-        let read = names.into_iter().map(|name| read(snapshot, &registry, name, with_bodies));
+        let read = |name: &Name| read(snapshot, &registry, name.clone(), with_bodies);
+        let read = names.chunks(READ_TOGETHER).flat_map(|names| names.par_iter().map(read).collect::<Vec<_>>());
         self.extend(read.map_while(|skill| skill.map_err(|fault| outcome = Err(fault)).ok()).flatten());
         self.position = outcome.is_ok().then(|| Position { commit: snapshot.commit(), authority });
         outcome

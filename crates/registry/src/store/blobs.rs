@@ -24,8 +24,12 @@ impl Store {
         }
         self.git(|repository| {
             let objects = repository.odb()?;
-            objects.refresh()?;
-            Ok(ids.iter().copied().filter(|&id| !objects.exists_ext(id, OdbLookupFlags::NO_REFRESH)).collect())
+            let is_absent = |&id: &Oid| !objects.exists_ext(id, OdbLookupFlags::NO_REFRESH);
+            // A refresh lists the folder of packs, which is too slow to do for every blob that is read.
+            if ids.iter().any(is_absent) {
+                objects.refresh()?;
+            }
+            Ok(ids.iter().copied().filter(is_absent).collect())
         })
     }
 

@@ -39,12 +39,14 @@ impl Snapshot {
         Ok(false)
     }
 
+    /// Has a mirror fetch the logs of `names` together, which it would otherwise do one by one.
+    pub(crate) fn obtain_logs(&self, names: &[Name]) -> Result<()> {
+        self.store.promisor().map_or(Ok(()), |_| self.obtain(names.iter().map(skill_log_path)))
+    }
+
     /// As [`Self::skill_log`], for a reader of all logs, who would flood the cache.
     pub(crate) fn skill_log_uncached(&self, name: &Name) -> Result<Bytes> {
         let Some(id) = self.find(&skill_log_path(name))? else { return Ok(Bytes::new()) };
-        if !self.store.absent(&[id])?.is_empty() {
-            self.obtain(self.names()?.iter().map(skill_log_path))?;
-        }
         self.store.blob(id)
     }
 
