@@ -165,6 +165,19 @@ fn replicas_read_each_others_writes_and_outlive_their_upstream() {
 }
 
 #[test]
+fn a_replica_keeps_the_words_of_its_upstream_to_itself() {
+    let (admin, url) = admin_of_remote();
+    let server = replica(&admin, &url, "first");
+    let hook = admin.registry().join("hooks/pre-receive");
+    write(&hook, "#!/bin/sh\necho frozen by the host >&2\nexit 1\n");
+    fs_err::set_permissions(hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let publish = |world: &World| world.publish([Skill::new("base@1.0.0")]).failed();
+    publish(&admin).says("frozen by the host");
+    let refusal = publish(&admin.variable("SKILL_REPO_URL", &server.url)).says("look at its log").to_string();
+    assert!(!refusal.contains("frozen") && !refusal.contains("file://"), "{refusal}");
+}
+
+#[test]
 fn two_hundred_publishes_survive_a_killed_replica() {
     let (admin, url) = admin_of_remote();
     let servers = ["first", "second"].map(|name| replica(&admin, &url, name));

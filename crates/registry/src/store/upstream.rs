@@ -111,7 +111,7 @@ impl Store {
     pub(super) fn advance(&self, turn: Turn<'_>, from: Oid, to: Oid, race: &mut Race) -> Result<bool> {
         let Some(upstream) = &self.0.upstream else { return turn.swap(from, to) };
         let started = Instant::now();
-        match git::run(self.path(), &PUSH, &upstream.url, &[&format!("{to}:{BRANCH}")]) {
+        let landed = match git::run(self.path(), &PUSH, &upstream.url, &[&format!("{to}:{BRANCH}")]) {
             Ok(_) => {
                 // The write has landed, and the next fetch mends a mirror that could not follow.
                 if turn.swap(from, to).unwrap_or(false) {
@@ -128,7 +128,9 @@ impl Store {
             // Only the answer may have been lost, and then the next review finds the lines in place.
             Err(fault) if self.pull(upstream, &turn).is_err() || self.tip()? == from => Err(fault),
             Err(_) => Ok(false),
-        }
+        };
+        // A replica's host is its own affair, like its disk: the server logs such faults and tells clients no more.
+        landed.map_err(|fault| if upstream.is_replica { error!(Io, "cannot push upstream: {fault}") } else { fault })
     }
 
     /// Copies this registry to `url`, which must be empty or hold an earlier state of it.
