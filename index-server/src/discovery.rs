@@ -63,12 +63,12 @@ impl Index {
         let mut entries = BTreeMap::new();
         for name in names {
             let left_out = |reason: &str| tracing::warn!(skill = %name, ?reason, "left out of the discovery index");
-            let log = SkillLog::read(name.clone(), &snapshot.skill_log(&name)?, &registry, Check::Runs);
+            let log = SkillLog::read(name.clone(), &snapshot.skill_log_uncached(&name)?, &registry, Check::Runs);
             let Ok(log) = log.inspect_err(|error| left_out(&error.to_string())) else { continue };
             let Some(latest) = log.latest().filter(|latest| latest.yanked.is_none()) else { continue };
             let release = &latest.release;
             if let Entry::Vacant(unknown) = self.verdicts.entry(latest.entry) {
-                let Some(content) = snapshot.package(&release.digest)? else {
+                let Some(content) = snapshot.open_package(&release.digest, false)? else {
                     left_out("its tarball is missing");
                     continue;
                 };

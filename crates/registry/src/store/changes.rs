@@ -45,7 +45,7 @@ impl Snapshot {
     }
 
     /// As [`Self::skill_log`], for a reader of all logs, who would flood the cache.
-    pub(crate) fn skill_log_uncached(&self, name: &Name) -> Result<Bytes> {
+    pub fn skill_log_uncached(&self, name: &Name) -> Result<Bytes> {
         let Some(id) = self.find(&skill_log_path(name))? else { return Ok(Bytes::new()) };
         self.store.blob(id)
     }

@@ -68,7 +68,8 @@ impl Snapshot {
         self.open_package(digest, true)
     }
 
-    pub(crate) fn open_package(&self, digest: &Digest, may_cache: bool) -> Result<Option<Content>> {
+    /// A pass over every skill should not `may_cache`: it would push out what clients ask for.
+    pub fn open_package(&self, digest: &Digest, may_cache: bool) -> Result<Option<Content>> {
         let Some(id) = self.find(&package_path(digest))? else { return self.open_outside(digest, may_cache) };
         let cache = &self.store.0.caches.tarballs;
         if let Some(bytes) = cache.get(&id) {
