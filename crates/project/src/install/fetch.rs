@@ -178,11 +178,9 @@ impl Session<'_> {
             shelf.as_ref().map(|shelf| shelf.link(skill, &unpacked, mode, &stage.skill(&skill.name))).transpose()?;
             Ok(unpacked.installed(skill, mode))
         };
-        // Threads that only make links in one folder would queue for its lock.
-        let touches_each_file = |it: &Download| mode == LinkMode::Hardlink || it.shelved.is_none();
-        skills.extend(match shelf.is_some() && downloads.iter().any(touches_each_file) {
-            true => downloads.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?,
-            false => downloads.into_iter().map(finish).collect::<Result<_>>()?,
+        skills.extend(match shelf {
+            Some(_) => downloads.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?,
+            None => downloads.into_iter().map(finish).collect::<Result<_>>()?,
         });
         Ok(Fetched { skills, confirmed })
     }
