@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use skillpkg_format::{Name, error};
 use skillpkg_registry::directory::{Dependents, Finder, Query, SimilarAnswer, SimilarQuery};
-use skillpkg_registry::wire::MAX_RESULTS;
+use skillpkg_registry::wire::{MAX_RESULTS, NO_WAIT};
 
 use crate::read::{Answer, whole_query};
 use crate::routes::Server;
@@ -37,8 +37,11 @@ pub async fn similar(State(server): State<Server>, body: Body) -> Answer {
     Ok(answer.await?)
 }
 
-pub async fn dependents(State(server): State<Server>, Path(name): Path<String>) -> Answer {
+pub async fn dependents(State(server): State<Server>, Path(name): Path<String>, uri: Uri) -> Answer {
     let name: Name = name.parse()?;
+    if uri.query() == Some(NO_WAIT) && server.directory.is_far_behind().await? {
+        return Ok(fresh(None::<Dependents>));
+    }
     let dependents = server.directory.read(move |directory| directory.dependents(&name)).await?;
     Ok(fresh(Dependents { dependents }))
 }

@@ -33,11 +33,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     // With no tarballs this is a sync that falls back on the cache.
     client.download(std::slice::from_ref(name), &[], &|_, _| Ok(()), ui)?;
     let is_cheap = client.is_server() && !client.is_offline();
-    let wanted = (args.dependents || is_cheap) && client.skill(name).is_some();
-    let mut dependents = match wanted.then(|| skillpkg_ops::dependents(&mut client, name, ui)).transpose() {
-        // A static server cannot tell, and nobody asked.
-        Err(_) if !args.dependents => None,
-        outcome => outcome?,
+    let mut dependents = match client.skill(name) {
+        Some(_) if args.dependents => Some(skillpkg_ops::dependents(&mut client, name, ui)?),
+        // Nobody asked, so neither a wait nor a failure is worth it.
+        Some(_) if is_cheap => client.finder(ui).and_then(|finder| finder.dependents_at_hand(name)).unwrap_or_default(),
+        _ => None,
     };
     let callers = dependents.as_ref().and_then(|_| skillpkg_ops::callers(&mut client, &args.skill, ui));
     let (log, registry) = client.skill(name).zip(client.registry()).ok_or_else(|| client.unknown_skill(name))?;

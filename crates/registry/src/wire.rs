@@ -38,6 +38,8 @@ pub const NAMES_PATH: &str = "api/v1/names";
 pub const SEARCH_PATH: &str = "api/v1/search";
 pub const SIMILAR_PATH: &str = "api/v1/similar";
 pub const DEPENDENTS_PATH: &str = "api/v1/dependents";
+/// With this query, [`DEPENDENTS_PATH`] answers `null` while a large registry is first indexed.
+pub const NO_WAIT: &str = "wait=no";
 
 /// For one answer at [`SEARCH_PATH`].
 pub const MAX_RESULTS: usize = 1000;

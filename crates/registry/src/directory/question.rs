@@ -18,6 +18,11 @@ pub trait Finder {
 
     /// The skills whose latest release depends on `name`, by name.
     fn dependents(&self, name: &Name) -> Result<Vec<Dependent>>;
+
+    /// As [`Self::dependents`], but `None` unless a server has the answer at hand.
+    fn dependents_at_hand(&self, _: &Name) -> Result<Option<Vec<Dependent>>> {
+        Ok(None)
+    }
 }
 
 /// A skill, as its latest release describes it.

@@ -68,4 +68,9 @@ impl Finder for HttpRemote {
         let answer: Dependents = self.served(self.get_json(&format!("{}/{name}", wire::DEPENDENTS_PATH))?)?;
         Ok(answer.dependents)
     }
+
+    fn dependents_at_hand(&self, name: &Name) -> Result<Option<Vec<Dependent>>> {
+        let path = format!("{}/{name}?{}", wire::DEPENDENTS_PATH, wire::NO_WAIT);
+        Ok(self.get_json::<Option<Dependents>>(&path)?.flatten().map(|answer| answer.dependents))
+    }
 }
