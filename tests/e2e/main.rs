@@ -10,6 +10,7 @@ mod confinement;
 mod deprecate;
 mod environments;
 mod examples;
+mod fail_points;
 mod folders;
 mod gate;
 mod generated;
