@@ -45,7 +45,7 @@ pub fn router(store: Store, door: Door, data: PathBuf) -> Router {
         directory,
         submissions: Arc::new(Semaphore::new(SUBMISSIONS_AT_ONCE)),
         url: door.urls[0].as_str().into(),
-        door: door,
+        door,
         metrics: Metrics::new(),
     });
     let mut guarded = Router::new()
