@@ -26,17 +26,20 @@ http {
     listen %(host)s:%(port)d backlog=1024;
     default_type application/octet-stream;
     add_header Cache-Control "public, max-age=31536000, immutable";
-    location /wheels/ { root "%(static)s"; }
-    location ~ \\.tgz$ { root "%(static)s/tarballs"; }
-    location /simple/ {
-      root "%(static)s"; index index.json; default_type application/vnd.pypi.simple.v1+json;
-      add_header Cache-Control "public, max-age=600";
-    }
-    location / {
-      root packuments; default_type application/json;
-      add_header Cache-Control "public, max-age=300";
-    }
+    %(locations)s
   }
+}
+"""
+PEER_LOCATIONS = """
+location /wheels/ { root "%(static)s"; }
+location ~ \\.tgz$ { root "%(static)s/tarballs"; }
+location /simple/ {
+  root "%(static)s"; index index.json; default_type application/vnd.pypi.simple.v1+json;
+  add_header Cache-Control "public, max-age=600";
+}
+location / {
+  root packuments; default_type application/json;
+  add_header Cache-Control "public, max-age=300";
 }
 """
 
@@ -65,17 +68,21 @@ def serve(stack: ExitStack, argv: Command, port: int, probe: str, env: dict[str,
     sys.exit(f"{argv[0]} did not become ready")
 
 
-def start_nginx(stack: ExitStack, data: Path, prefix: Path, rtt_ms: float) -> str:
+def serve_nginx(stack: ExitStack, prefix: Path, port: int, locations: str, probe: str) -> None:
     nginx = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin") or sys.exit("nginx is not installed")
+    user = "user root;" if os.geteuid() == 0 else ""  # workers must be able to read --work
+    conf = NGINX_CONF % {"user": user, "host": HOST, "port": port, "locations": locations}
+    write(prefix / "nginx.conf", conf.encode())
+    serve(stack, [nginx, "-p", prefix, "-c", "nginx.conf", "-e", "stderr"], port, probe)
+
+
+def start_nginx(stack: ExitStack, data: Path, prefix: Path, rtt_ms: float) -> str:
     port = free_port()
     url = front_url(port, rtt_ms)
     for source in (data / "packuments").iterdir():
         text = source.read_text().replace(BASE_URL, url)
         write(prefix / "packuments" / source.name, text.encode())
-    user = "user root;" if os.geteuid() == 0 else ""  # workers must be able to read --work
-    conf = NGINX_CONF % {"user": user, "host": HOST, "port": port, "static": data / "static"}
-    (prefix / "nginx.conf").write_text(conf)
-    serve(stack, [nginx, "-p", prefix, "-c", "nginx.conf", "-e", "stderr"], port, "/pkg_000")
+    serve_nginx(stack, prefix, port, PEER_LOCATIONS % {"static": data / "static"}, "/pkg_000")
     return url
 
 
