@@ -221,3 +221,19 @@ fn a_restored_registry_is_accepted_on_request_but_never_another_digest() {
     steady.run(["update"]).ok();
     steady.user("fresh").run(["install", "--locked"]).ok();
 }
+
+#[test]
+fn a_warm_server_sees_at_once_what_another_process_writes() {
+    let (admin, server) = private();
+    let reader = token(&admin.member("reader", "reader"), &[]);
+    let log = || get(&format!("{}/{}", server.url, skill_log_path(&"secret-skill".parse().unwrap())), &reader);
+    let first = log();
+    assert_eq!((first.0, log()), (200, first));
+
+    let on_disk = admin.variable("SKILL_REPO_URL", &admin.registry().display().to_string());
+    on_disk.publish([Skill::new("secret-skill@1.1.0")]).ok();
+    assert!(log().1.contains("1.1.0"));
+    on_disk.run(["member", "revoke", "reader"]).ok();
+    let (status, body) = log();
+    assert!(matches!(status, 401 | 403) && !body.contains("1.1.0"), "{status}: {body}");
+}
