@@ -148,7 +148,7 @@ impl Session<'_> {
         let client = self.client(registry)?;
         client.sync(std::slice::from_ref(&to.name), Reach::Named, observer)?;
         let log = client.skill(&to.name).ok_or_else(|| client.unknown_skill(&to.name))?;
-        let newest = log.releases().iter().rfind(|it| it.yanked.is_none() && range.matches(&it.release.version));
+        let newest = log.available(&range).next_back();
         let newest = newest.map(|it| &it.release.version).ok_or_else(|| {
             error!(NotFound, "no available version matches `{to}`")
                 .hint(format!("`skillpkg info {}` lists them", to.name))

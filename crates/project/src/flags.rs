@@ -107,7 +107,7 @@ impl Session<'_> {
             let Requirement { name: to, .. } = &replacement;
             client.sync(std::slice::from_ref(to), Scope::Named, observer)?;
             let (log, range) = (client.skill(to).ok_or_else(|| client.unknown_skill(to))?, replacement.range_or_any());
-            let usable = log.releases().iter().filter(|it| it.yanked.is_none() && range.matches(&it.release.version));
+            let usable = log.available(&range);
             let best = usable.map(|it| &it.release.version).max_by_key(|version| log.deprecation(version).is_none());
             let best =
                 best.ok_or_else(|| error!(NotFound, "no version of its replacement, `{replacement}`, is available"))?;

@@ -8,7 +8,7 @@ use semver::{BuildMetadata, Version};
 use super::line::{Chain, Line, lines};
 use super::registry::{is_before, locate, not_a_member};
 use super::{Check, Deprecation, Entry, Head, RegistryLog, Release, Role, SkillAction, Void, Yank, skill_log_path};
-use crate::{Digest, Name, PublicKey, Result, SecretKey, bail, error};
+use crate::{Digest, Name, PublicKey, Range, Result, SecretKey, bail, error};
 
 /// A release that is in effect.
 #[derive(Clone, Debug)]
@@ -272,6 +272,11 @@ impl SkillLog {
     /// Lowest version first, yanked ones included.
     pub fn releases(&self) -> &[Published] {
         &self.releases
+    }
+
+    /// The releases in `range` that are not yanked, lowest first.
+    pub fn available<'a>(&'a self, range: &Range) -> impl DoubleEndedIterator<Item = &'a Published> {
+        self.releases.iter().filter(|it| it.yanked.is_none() && range.matches(&it.release.version))
     }
 
     pub fn release(&self, version: &Version) -> Option<&Published> {

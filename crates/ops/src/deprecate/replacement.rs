@@ -56,7 +56,7 @@ pub(super) fn choose(
     let other = client.skill(to).ok_or_else(|| client.unknown_skill(to))?;
     let is_flagged = |it: &Published| to == log.name() && covers(flag, it);
     let flag_on = |it: &Published| other.deprecation(&it.release.version);
-    let usable = other.releases().iter().filter(|it| it.yanked.is_none() && range.matches(&it.release.version));
+    let usable = other.available(&range);
     let best = usable.max_by_key(|it| (!is_flagged(it), flag_on(it).is_none())).ok_or_else(|| {
         error!(NotFound, "the replacement, `{to}`, has no unyanked version that matches `{range}`")
             .hint(format!("`skillpkg info {to}` lists its versions"))
@@ -86,7 +86,7 @@ fn refuse_circle(
         client.sync(std::slice::from_ref(&step.name), Scope::Named, observer)?;
         let Some(other) = client.skill(&step.name) else { break };
         let range = step.range_or_any();
-        let usable = other.releases().iter().filter(|it| it.yanked.is_none() && range.matches(&it.release.version));
+        let usable = other.available(&range);
         let Some(best) = usable.max_by_key(|it| other.deprecation(&it.release.version).is_none()) else { break };
         chain.push(step);
         if chain.len() > 1 && other.name() == log.name() && covers(flag, best) {
