@@ -91,7 +91,7 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// Where the embedding model comes from. A command with `--offline` sets that field itself.
+    /// Where the embedding model comes from.
     pub fn semantic_settings(&self) -> Result<semantic::Settings> {
         Ok(semantic::Settings {
             cache: self.home()?.cache.join("semantic"),

@@ -8,6 +8,7 @@ use skillpkg_format::call::{CallRecord, code};
 use skillpkg_format::text::count;
 use skillpkg_format::{Name, Observer, Result, Version, error};
 use skillpkg_ops::Reporting;
+use skillpkg_quality::health::judge::LOWEST_SUCCESS;
 use skillpkg_quality::health::{self, Counts, Filter};
 use skillpkg_runtime::Catalog;
 
@@ -16,9 +17,6 @@ use super::running;
 use crate::context::{Context, RegistryOption};
 use crate::table::{Cell, Table};
 use crate::ui::{DIM, GREEN, RED, YELLOW};
-
-/// A success rate below this is shown in red.
-const HEALTHY: f64 = 0.9;
 
 /// Show how skills have behaved, from the call log
 #[derive(clap::Args)]
@@ -168,7 +166,7 @@ fn summary(rows: &[Row]) -> Table {
     ]);
     let or_dash = |cell: Option<Cell>| cell.unwrap_or_else(|| Cell::styled(DIM, "-"));
     for row in rows {
-        let success = |rate| Cell::styled(if rate < HEALTHY { RED } else { GREEN }, percent(rate));
+        let success = |rate| Cell::styled(if rate < LOWEST_SUCCESS { RED } else { GREEN }, percent(rate));
         let sla = |ms| match row.over_sla {
             Some(true) => Cell::styled(RED, format!("over {}", duration(ms as f64))),
             _ => duration(ms as f64).into(),
