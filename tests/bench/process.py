@@ -17,6 +17,7 @@ Command = Sequence[str | Path]
 class Outcome:
     wall_ms: float
     stdout: str
+    stderr: str
 
 
 def run(argv: Command, cwd: Path, env: dict[str, str]) -> Outcome:
@@ -35,7 +36,7 @@ def run(argv: Command, cwd: Path, env: dict[str, str]) -> Outcome:
         output, errors = stdout.read().decode(errors="replace"), stderr.read().decode(errors="replace")
     if status:
         sys.exit(f"{' '.join(map(str, argv))} exited {status}:\n{output}{errors}")
-    return Outcome(elapsed * 1000, output)
+    return Outcome(elapsed * 1000, output, errors)
 
 
 def wall_ms(argv: Command, cwd: Path, env: dict[str, str]) -> float:

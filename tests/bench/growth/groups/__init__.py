@@ -1,0 +1,1 @@
+"""Each module times what grows with one kind of input."""
