@@ -18,9 +18,10 @@ pub struct PublicKey(pub [u8; 32]);
 stored_as_string!(PublicKey, "a public key line: `ssh-ed25519 AAAA…`");
 
 impl PublicKey {
-    /// The key as a curve point, which is slow to find and worth keeping.
+    /// The key as a curve point, which is slow to find and worth keeping. A weak key, for which anyone can sign, is refused.
     pub fn verifier(&self) -> Result<VerifyingKey> {
-        VerifyingKey::from_bytes(&self.0).map_err(|_| error!(Invalid, "`{self}` is not a valid Ed25519 key"))
+        let key = VerifyingKey::from_bytes(&self.0).ok().filter(|key| !key.is_weak());
+        key.ok_or_else(|| error!(Invalid, "`{self}` is not a valid Ed25519 key"))
     }
 }
 

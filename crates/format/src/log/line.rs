@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Head};
+use super::{Entry, Head, Signatures};
 use crate::{Digest, Name, Result, SecretKey, bail, error};
 
 pub const FORMAT: u32 = 1;
@@ -65,13 +65,13 @@ impl<'a, A: DeserializeOwned> Line<'a, A> {
         }
     }
 
-    pub(super) fn verify(&self, key: &VerifyingKey) -> Result<()> {
+    pub(super) fn verify(&self, key: &VerifyingKey, signatures: &Signatures) -> Result<()> {
         let signature = STANDARD.decode(self.signature).ok().and_then(|bytes| Signature::from_slice(&bytes).ok());
         let message = [DOMAIN, self.signed.as_bytes()].concat();
-        match signature {
-            Some(signature) if key.verify_strict(&message, &signature).is_ok() => Ok(()),
-            _ => bail!(Untrusted, "the signature does not match the entry"),
+        if !signature.is_some_and(|signature| signatures.take(message, signature, key)) {
+            bail!(Untrusted, "the signature does not match the entry");
         }
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@
 mod entry;
 mod line;
 mod registry;
+mod signatures;
 mod skill;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ mod tests;
 pub use entry::*;
 pub use line::{FORMAT, Line, MAX_LINE_BYTES, lines};
 pub use registry::{Member, RegistryLog};
+pub use signatures::Signatures;
 pub use skill::{Published, SkillLog};
 
 use crate::{Digest, Error, Name};

@@ -7,7 +7,7 @@ use ed25519_dalek::VerifyingKey;
 use jiff::Timestamp;
 
 use super::line::{Chain, Line, lines};
-use super::{Check, Entry, Head, REGISTRY_LOG, RegistryAction, Revocation, Role, Void};
+use super::{Check, Entry, Head, REGISTRY_LOG, RegistryAction, Revocation, Role, Signatures, Void};
 use crate::key::random_bytes;
 use crate::{Digest, Error, Name, PublicKey, Result, SecretKey, bail, error};
 
@@ -95,7 +95,7 @@ impl RegistryLog {
         }
         let verifier = self.verifier(&line.entry.key, check)?;
         if check != Check::Cached {
-            line.verify(verifier)?;
+            line.verify(verifier, &Signatures::one_by_one())?;
         }
         if let RegistryAction::AddMember { key, .. } = &line.entry.action {
             self.verifiers.insert(*key, key.verifier()?);

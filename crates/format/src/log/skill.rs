@@ -7,7 +7,9 @@ use semver::{BuildMetadata, Version};
 
 use super::line::{Chain, Line, lines};
 use super::registry::{is_before, locate, not_a_member};
-use super::{Check, Deprecation, Entry, Head, RegistryLog, Release, Role, SkillAction, Void, Yank, skill_log_path};
+use super::{
+    Check, Deprecation, Entry, Head, RegistryLog, Release, Role, Signatures, SkillAction, Void, Yank, skill_log_path,
+};
 use crate::{Digest, Name, PublicKey, Range, Result, SecretKey, bail, error};
 
 /// A release that is in effect.
@@ -66,14 +68,26 @@ impl SkillLog {
     }
 
     /// This log with the lines of `text` added. After the last part, call [`Self::check_revocation_heads`].
-    pub fn extend(mut self, text: &[u8], registry: &RegistryLog, check: Check) -> Result<Self> {
+    pub fn extend(self, text: &[u8], registry: &RegistryLog, check: Check) -> Result<Self> {
+        self.extend_with(text, registry, check, &Signatures::one_by_one())
+    }
+
+    /// As [`Self::extend`], with the signatures left to `signatures`.
+    pub fn extend_with(
+        mut self,
+        text: &[u8],
+        registry: &RegistryLog,
+        check: Check,
+        signatures: &Signatures,
+    ) -> Result<Self> {
         let name = self.name.clone();
         let place = |error, line| locate(error, check, &skill_log_path(&name), line);
         let mut parsed = lines(text).map_err(|error| error.at(skill_log_path(&name)))?.map(Line::parse).peekable();
         while let Some(line) = parsed.next() {
             let number = self.chain.hashes.len() + 1;
             let next_key = parsed.peek().and_then(|next| next.as_ref().ok()).map(|next| next.entry.key);
-            line.and_then(|line| self.push(line, next_key, registry, check)).map_err(|error| place(error, number))?;
+            line.and_then(|line| self.push(line, next_key, registry, check, signatures))
+                .map_err(|error| place(error, number))?;
         }
         Ok(self)
     }
@@ -129,6 +143,7 @@ impl SkillLog {
         next_key: Option<PublicKey>,
         registry: &RegistryLog,
         check: Check,
+        signatures: &Signatures,
     ) -> Result<()> {
         self.chain.check_link(&line.entry)?;
         let (key, number) = (line.entry.key, self.chain.hashes.len() + 1);
@@ -140,7 +155,7 @@ impl SkillLog {
             Check::All | Check::New => false,
         };
         if !vouched_for {
-            line.verify(verifier)?;
+            line.verify(verifier, signatures)?;
         }
         match self.judge(&line.entry, registry) {
             Ok(()) => self.apply(line),

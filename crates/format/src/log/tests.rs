@@ -349,6 +349,32 @@ fn a_signature_vouches_for_its_own_run_only() {
     assert_refused(texts.read(Check::Runs), ErrorKind::Untrusted, "signature");
 }
 
+#[test]
+fn a_batch_of_signatures_names_the_one_that_is_bad() {
+    let mut texts = Texts::new();
+    texts.write("owner", release("1.0.0")).unwrap();
+    let (registry, forged) = (texts.registry(), texts.skill.replace("Reads", "Leaks"));
+    for bad in [None, Some(0), Some(17), Some(39)] {
+        let outcomes = Signatures::in_one_batch(|signatures| {
+            let text = |index| if Some(index) == bad { forged.as_bytes() } else { texts.skill.as_bytes() };
+            let empty = || SkillLog::empty(name("pdf"), &registry);
+            (0..40)
+                .map(|index| empty().extend_with(text(index), &registry, Check::Runs, signatures))
+                .collect::<Vec<_>>()
+        });
+        let refused: Vec<_> = (0..40).filter(|&index| outcomes[index].is_err()).collect();
+        assert_eq!(refused, Vec::from_iter(bad));
+    }
+}
+
+#[test]
+fn a_key_that_anyone_can_sign_for_is_no_member() {
+    let mut identity = [0; 32];
+    identity[0] = 1;
+    let action = RegistryAction::AddMember { name: name("weak"), key: crate::PublicKey(identity), role: Role::Reader };
+    assert_refused(Texts::new().govern("founder", action), ErrorKind::Invalid, "not a valid Ed25519 key");
+}
+
 /// Changes one byte, then drops one line that is not the last.
 fn spoilt(text: &str, place: prop::sample::Index, flip: u8) -> [Vec<u8>; 2] {
     let mut changed = text.as_bytes().to_vec();

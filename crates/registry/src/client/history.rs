@@ -1,11 +1,17 @@
 //! Judging what a registry says of one log against what this user has seen of it.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
-use skillpkg_format::log::{Check, Head, RegistryLog, SkillLog};
+use rayon::prelude::*;
+use skillpkg_format::log::{Check, Head, RegistryLog, Signatures, SkillLog};
 use skillpkg_format::{Name, Result};
 
 use super::cache::CachedLog;
 use crate::remote::LogTail;
+
+/// Fewer logs are not worth a thread, and more gain nothing from sharing one batch of signatures.
+const LOGS_IN_A_BATCH: (usize, usize) = (8, 256);
 
 /// What the two kinds of log share.
 pub(super) trait Log {
@@ -117,4 +123,34 @@ impl History {
     pub fn advance(&mut self, to: CachedLog) {
         *self = Self { remembered: Some(to.head), cached: Some(to), shortfalls: 0 };
     }
+}
+
+/// The verdict on each of `tails`, which must all have a history.
+pub(super) fn judge_all(
+    tails: &[(Name, LogTail)],
+    histories: &HashMap<Name, History>,
+    registry: &RegistryLog,
+    check: Check,
+) -> Vec<Result<Verdict<SkillLog>>> {
+    let judge = |(name, tail): &(Name, LogTail), signatures: &Signatures| {
+        let extend = |log: SkillLog, text: &[u8], check| match check {
+            Check::Runs => log.extend_with(text, registry, check, signatures),
+            _ => log.extend(text, registry, check),
+        };
+        let start = |text: &[u8], check| extend(SkillLog::empty(name.clone(), registry), text, check);
+        let verdict = histories[name].judge(tail, check, start, extend)?;
+        if let Verdict::Sound(log, _) = &verdict {
+            log.check_revocation_heads(registry)?;
+        }
+        Ok(verdict)
+    };
+    let judge_batch = |batch: &[_]| -> Vec<_> {
+        Signatures::in_one_batch(|signatures| batch.iter().map(|tail| judge(tail, signatures)).collect())
+    };
+    let (fewest, most) = LOGS_IN_A_BATCH;
+    if tails.len() <= fewest {
+        return judge_batch(tails);
+    }
+    let share = tails.len().div_ceil(rayon::current_num_threads()).clamp(fewest, most);
+    tails.par_chunks(share).flat_map_iter(judge_batch).collect()
 }

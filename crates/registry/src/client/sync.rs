@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rayon::prelude::*;
-use skillpkg_format::log::{REGISTRY_LOG, RegistryLog, SkillLog};
+use skillpkg_format::log::{REGISTRY_LOG, RegistryLog};
 use skillpkg_format::{Digest, Error, Name, Observer, Result, bail, error};
 
-use super::history::{Doubt, History, Verdict};
+use super::history::{Doubt, History, Verdict, judge_all};
 use super::{Client, Scope};
 use crate::Location;
 use crate::remote::{LogQuery, LogTail, LogUpdate, Receiver};
@@ -178,31 +177,20 @@ impl Client {
         tails.retain(|name, _| !self.synced.contains_key(name));
         self.recall(tails.keys())?;
 
-        let (histories, check) = (&self.histories, self.check);
-        let judge = |(name, tail): (Name, Option<LogTail>)| {
-            let had_head = query.skills.get(&name).is_some_and(Option::is_some);
-            let tail = match tail.unwrap_or(LogTail::Past(Bytes::new())) {
-                LogTail::Past(text) if !had_head => LogTail::Whole(text),
-                tail => tail,
-            };
-            let extend = |log: SkillLog, text: &[u8], check| log.extend(text, &registry, check);
-            let start = |text: &[u8], check| extend(SkillLog::empty(name.clone(), &registry), text, check);
-            let verdict = histories[&name].judge(&tail, check, start, extend);
-            let verdict = verdict.and_then(|verdict| match &verdict {
-                Verdict::Sound(log, _) => log.check_revocation_heads(&registry).map(|()| verdict),
-                Verdict::Doubtful(_) => Ok(verdict),
-            });
-            (name, verdict)
-        };
-        // One log is not worth starting threads for.
-        let verdicts: Vec<_> = match tails.len() {
-            0 | 1 => tails.into_iter().map(judge).collect(),
-            _ => tails.into_par_iter().map(judge).collect(),
-        };
+        let tails: Vec<_> = tails
+            .into_iter()
+            .map(|(name, tail)| match tail.unwrap_or(LogTail::Past(Bytes::new())) {
+                LogTail::Past(text) if query.skills.get(&name).is_none_or(Option::is_none) => {
+                    (name, LogTail::Whole(text))
+                }
+                tail => (name, tail),
+            })
+            .collect();
+        let verdicts = judge_all(&tails, &self.histories, &registry, self.check);
 
         let mut sound = Vec::with_capacity(verdicts.len());
         let mut must_wait = false;
-        for (name, verdict) in verdicts {
+        for ((name, _), verdict) in tails.into_iter().zip(verdicts) {
             match verdict.map_err(|error| self.refusal(error.context(format_args!("the log of `{name}`"))))? {
                 Verdict::Sound(log, unsaved) => sound.push((name, log, unsaved)),
                 Verdict::Doubtful(doubt) => must_wait |= self.doubt(Some(&name), doubt)?,
