@@ -39,6 +39,17 @@ fn an_edit_stops_what_would_lose_it_and_force_backs_it_up() {
 }
 
 #[test]
+fn a_locked_install_notices_an_edit_that_keeps_the_size() {
+    for file in [TEXT, ".agents/skills/notes/SKILL.md"] {
+        let world = with_notes("copy");
+        world.run(["install", "--locked"]).ok();
+        world.write(file, &world.read(file).replace("Steps", "Spots"));
+        world.refused(["install", "--locked"]).says(file).says("not what the lock says");
+        world.run(["install"]).ok().says("has edits");
+    }
+}
+
+#[test]
 fn litter_is_no_edit() {
     let world = with_notes("copy");
     world.write(".skillpkg/dev/notes/lib/__pycache__/util.pyc", "x");

@@ -54,6 +54,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    session.look_ahead();
     let mut unreadable = Ok(());
     let plan = if args.locked || (args.specs.is_empty() && args.sources.registry.registry.is_none()) {
         session.plan_sync(args.locked)?

@@ -32,6 +32,9 @@ impl Plan {
     }
 
     pub fn changes(&self) -> Vec<Change> {
+        if !self.changes_lock() {
+            return Vec::new();
+        }
         self.before.as_ref().unwrap_or(&Lock::default()).changes_to(&self.lock)
     }
 }
@@ -63,8 +66,10 @@ impl Asked {
     }
 
     fn unmet_by(&self, lock: &Lock) -> BTreeSet<Name> {
-        let mut names =
-            &unmet(&self.shared, &lock.travelling(), lock) | &unmet(&self.installed(), &lock.installed(), lock);
+        let mut names = unmet(&self.shared, &lock.travelling(), lock);
+        if !self.local.is_empty() || !lock.onward.is_empty() || lock.skills.iter().any(|skill| skill.local) {
+            names.extend(unmet(&self.installed(), &lock.installed(), lock));
+        }
         let is_wanted = |name: &Name| {
             self.shared.contains_key(name)
                 || self.local.contains_key(name)

@@ -24,6 +24,7 @@ pub struct Session<'a> {
     pub(crate) registries: Registries,
     /// What this command has read of path and git sources.
     pub(crate) memo: Memo,
+    pub(crate) inventory: Option<install::Taking>,
     /// The command asks what is newest, so the cache cannot stand in for a registry that is down.
     pub(crate) needs_fresh_logs: bool,
     /// Why the cache stands in for a registry, if it does.
@@ -66,6 +67,7 @@ impl<'a> Session<'a> {
             user,
             registries: Registries::new(choice),
             memo: Memo::default(),
+            inventory: None,
             needs_fresh_logs: false,
             outage: None,
             _turn: turn,

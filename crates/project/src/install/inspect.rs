@@ -105,20 +105,16 @@ pub fn is_executable(mode: u32) -> bool {
     mode & 0o100 != 0
 }
 
-/// Whether every file is there with its size and mode. A live folder never looks intact: it has no files to go by.
-pub fn looks_intact(folder: &Path, skill: &InstalledSkill) -> bool {
-    !skill.files.is_empty() && has_sizes(folder, &skill.files, None)
-}
-
-/// Whether each of `files` has its size and mode, and is no newer than `unchanged_since` seconds and nanoseconds.
-pub fn has_sizes(folder: &Path, files: &[FileRecord], unchanged_since: Option<(i64, i64)>) -> bool {
+/// Whether each of `files` has its size and mode, and was last written no later than `since`.
+pub fn is_untouched(folder: &Path, files: &[FileRecord], since: Timestamp) -> bool {
+    let since = (since.as_second(), i64::from(since.subsec_nanosecond()));
     let Ok(folder) = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else { return false };
     #[allow(clippy::unnecessary_cast, reason = "the widths of these fields differ between platforms")]
     files.iter().all(|file| {
         rustix::fs::statat(&folder, &file.path, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|stat| {
             stat.st_size as u64 == file.size
                 && is_executable(stat.st_mode as u32) == file.executable
-                && unchanged_since.is_none_or(|time| (stat.st_mtime as i64, stat.st_mtime_nsec as i64) <= time)
+                && (stat.st_mtime as i64, stat.st_mtime_nsec as i64) <= since
         })
     })
 }

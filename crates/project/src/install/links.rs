@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -45,11 +45,11 @@ impl Shelf {
     pub fn find(&self, skill: &LockedSkill) -> Option<Unpacked> {
         let entry = self.entry(skill);
         let mut record = fs_err::File::open(entry.join(RECORD)).ok()?;
-        let (metadata, mut json) = (record.metadata().ok()?, Vec::new());
+        let (written, mut json) = (record.metadata().ok()?.modified().ok()?.try_into().ok()?, Vec::new());
         record.read_to_end(&mut json).ok()?;
         let unpacked: Unpacked = serde_json::from_slice(&json).ok()?;
         let intact = Some(tarball::files_hash(&unpacked.files)) == skill.source.files()
-            && inspect::has_sizes(&entry.join(FILES), &unpacked.files, Some((metadata.mtime(), metadata.mtime_nsec())));
+            && inspect::is_untouched(&entry.join(FILES), &unpacked.files, written);
         intact.then_some(unpacked)
     }
 

@@ -5,6 +5,7 @@ mod commit;
 mod docks;
 mod fetch;
 mod inspect;
+mod inventory;
 mod links;
 mod survey;
 
@@ -16,6 +17,7 @@ pub(crate) use commit::recover;
 use commit::{Journal, Stage, Swap};
 pub use commit::{is_committing, refuse_link};
 pub use inspect::Difference;
+pub(crate) use inventory::Taking;
 use jiff::Timestamp;
 use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode, Venv};
 use skillpkg_format::lock::{Change, Lock, LockedSkill, RouteChange};
@@ -108,6 +110,11 @@ impl Outcome {
 }
 
 impl Session<'_> {
+    /// Starts on the part of [`Self::stage`] that needs no plan.
+    pub fn look_ahead(&mut self) {
+        self.inventory = Some(Taking::start(&self.project.layout, &self.env.name));
+    }
+
     /// Stages the lock and the settings alone.
     pub fn stage_lock(&self, plan: Plan) -> Result<Staged> {
         let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
@@ -118,11 +125,11 @@ impl Session<'_> {
     /// Stages the lock, the settings and every skill folder that differs from the lock.
     pub fn stage(&mut self, plan: Plan, options: InstallOptions) -> Result<Staged> {
         let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
-        let record = self.installed();
-        let survey = Survey::take(self, &plan.lock, record.as_ref(), options)?;
-        let is_current = survey.record_is_believed && survey.missing.is_empty();
-        let is_current =
-            record.as_ref().filter(|_| is_current).map_or(Ok(false), |it| self.is_still_confirmed(&plan.lock, it))?;
+        let taking = self.inventory.take().unwrap_or_else(|| Taking::start(&self.project.layout, &self.env.name));
+        let (inventory, is_confirmed) = taking.finish(|record| self.is_still_confirmed(&plan.lock, record));
+        let survey = Survey::take(self, &plan.lock, &inventory, options)?;
+        let is_current = is_confirmed.transpose()?.unwrap_or_default() && survey.missing.is_empty();
+        let (record, record_is_believed) = (inventory.record, inventory.is_believed);
         // What tells whether the record must be written again.
         let stamp = record.as_ref().map(|it| (it.checked, it.place.clone(), it.routes.clone()));
         let (skills, confirmed, is_as_recorded) = match record {
@@ -169,7 +176,7 @@ impl Session<'_> {
         let removal = |name: &Name| Swap { name: name.clone(), new: None, back_up: survey.back_up.contains(name) };
         journal.swaps.extend(survey.unwanted.iter().map(removal));
 
-        let checked = stamp.as_ref().filter(|_| survey.record_is_believed && journal.swaps.is_empty()).map(|it| it.0);
+        let checked = stamp.as_ref().filter(|_| record_is_believed && journal.swaps.is_empty()).map(|it| it.0);
         if checked.is_none() {
             stage.make()?;
         }

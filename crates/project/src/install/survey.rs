@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
-use skillpkg_format::installed::{Installed, InstalledSkill};
+use skillpkg_format::installed::InstalledSkill;
 use skillpkg_format::lock::{Lock, LockedSkill};
 use skillpkg_format::{Error, Name, Result, disk, error};
 
 use super::InstallOptions;
 use super::inspect::{self, Difference};
+use super::inventory::{Inventory, WORTH_THREADS};
 use crate::Session;
-
-/// Below this many skills, starting threads costs more than it saves.
-const WORTH_THREADS: usize = 64;
 
 #[derive(Default)]
 pub struct Survey<'a> {
@@ -24,8 +22,6 @@ pub struct Survey<'a> {
     pub foreign: BTreeSet<Name>,
     /// To be moved to a backup rather than deleted.
     pub back_up: BTreeSet<Name>,
-    /// Whether the record was made here, since the machine last started.
-    pub record_is_believed: bool,
     /// A skill stays although it is edited.
     pub keeps_edits: bool,
 }
@@ -62,36 +58,29 @@ pub fn edits(env: &Name, name: &Name, stays: bool, differences: &[Difference]) -
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(
-        session: &Session,
-        lock: &'a Lock,
-        record: Option<&Installed>,
-        options: InstallOptions,
-    ) -> Result<Self> {
+    pub fn take(session: &Session, lock: &'a Lock, inventory: &Inventory, options: InstallOptions) -> Result<Self> {
         let (layout, env) = (&session.project.layout, &session.env.name);
-        let record_is_believed =
-            record.is_some_and(|record| inspect::is_believed(record.checked, &record.place, layout));
-        let mut survey = Self { record_is_believed, ..Self::default() };
+        let (record, mut survey) = (inventory.record.as_ref(), Self::default());
         let folder_exists = layout.env(env).exists();
         let recorded = record.map_or(&[][..], |record| &record.skills);
 
-        let judge = |skill: &InstalledSkill| -> Result<Verdict> {
-            let folder = layout.skill(env, &skill.locked.name);
+        let judge = |(index, skill): (usize, &InstalledSkill)| -> Result<Verdict> {
             let stays = lock.skill(&skill.locked.name).is_some_and(|locked| {
                 let keeps_mode =
                     locked.source.registry().is_none() || options.link_mode.is_none_or(|it| it == skill.link_mode);
-                keeps_mode && ((record_is_believed && skill.locked == *locked) || inspect::records(skill, locked))
+                keeps_mode && ((inventory.is_believed && skill.locked == *locked) || inspect::records(skill, locked))
             });
-            if stays && record_is_believed && !options.force && inspect::looks_intact(&folder, skill) {
+            if stays && !options.force && inventory.untouched.get(index) == Some(&true) {
                 return Ok(Verdict::Keep);
             }
+            let folder = layout.skill(env, &skill.locked.name);
             let differences = inspect::compare(&folder, layout, skill, record.map(|record| record.checked))?;
             Ok(Verdict::on(differences, stays, options.force))
         };
         let verdicts: Result<Vec<_>> = match recorded.len() {
             _ if !folder_exists => Ok(recorded.iter().map(|_| Verdict::Clear { back_up: false }).collect()),
-            ..WORTH_THREADS => recorded.iter().map(judge).collect(),
-            _ => recorded.par_iter().map(judge).collect(),
+            ..WORTH_THREADS => recorded.iter().enumerate().map(judge).collect(),
+            _ => recorded.par_iter().enumerate().map(judge).collect(),
         };
 
         let (mut kept, mut faults) = (BTreeSet::new(), Vec::new());

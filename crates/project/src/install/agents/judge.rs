@@ -20,7 +20,7 @@ use crate::{Plan, Session};
 pub struct Judge<'a> {
     session: &'a Session<'a>,
     force: bool,
-    /// When the record last matched, and whether sizes are enough to go by.
+    /// When the record last matched, and whether sizes and times are enough to go by.
     checked: Option<Timestamp>,
     believed: bool,
     /// Every folder that holds a path source, which is the user's whatever a record says.
@@ -61,9 +61,8 @@ impl<'a> Judge<'a> {
         };
         let stays = wanted == entry.recorded;
         if let Some(wanted) = wanted {
-            let trusts_sizes = stays && self.believed && !self.force && metadata.is_dir();
-            let looks_intact =
-                matches!(wanted, Delivery::Copy(it) if trusts_sizes && inspect::has_sizes(path, it, None));
+            let checked = self.checked.filter(|_| stays && self.believed && !self.force && metadata.is_dir());
+            let looks_intact = matches!((wanted, checked), (Delivery::Copy(files), Some(since)) if inspect::is_untouched(path, files, since));
             if looks_intact || copies::compare(path, wanted, None)?.is_empty() {
                 return Ok(Some(Verdict::Keep));
             }
