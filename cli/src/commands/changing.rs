@@ -115,7 +115,7 @@ pub struct Report<'a> {
     /// What was done, and what a dry run would do.
     verbs: [&'static str; 2],
     subject: String,
-    json: Value,
+    fields: Vec<(&'static str, Value)>,
     session: &'a Session<'a>,
 }
 
@@ -128,18 +128,25 @@ impl<'a> Report<'a> {
             (0, removed) => (["Removed", "Would remove"], removed),
             (written, _) => (["Installed", "Would install"], written),
         };
+        let subject = format!("{} in `{env}`", count(number, "skill"));
+        Self { outcome, dry_run, verbs, subject, fields: Vec::new(), session }
+    }
+
+    fn json(&self) -> Value {
+        let outcome = self.outcome;
         let skills: Vec<_> =
             outcome.lock.skills.iter().map(|it| json!({ "name": it.name, "version": it.version })).collect();
-        let json = json!({
-            "env": env,
-            "dry_run": dry_run,
+        let mut json = json!({
+            "env": self.session.env.name,
+            "dry_run": self.dry_run,
             "changes": changes_json(&outcome.changes),
             "route_changes": outcome.route_changes,
             "installed": outcome.written,
             "removed": outcome.removed,
             "skills": skills,
         });
-        Self { outcome, dry_run, verbs, subject: format!("{} in `{env}`", count(number, "skill")), json, session }
+        self.fields.iter().for_each(|(key, value)| json[key] = value.clone());
+        json
     }
 
     /// Another last line than the count of skills.
@@ -148,8 +155,8 @@ impl<'a> Report<'a> {
     }
 
     /// Another field in the JSON.
-    pub fn field(mut self, key: &str, value: Value) -> Self {
-        self.json[key] = value;
+    pub fn field(mut self, key: &'static str, value: Value) -> Self {
+        self.fields.push((key, value));
         self
     }
 
@@ -168,7 +175,7 @@ impl<'a> Report<'a> {
         {
             skillpkg_ops::warn_of_held(&routes, env, ui);
         }
-        ui.result(&self.json, || {
+        ui.result(&self, || {
             if !self.outcome.changes.is_empty() {
                 ui.out(changes_table(&self.outcome.changes));
             }
@@ -177,6 +184,12 @@ impl<'a> Report<'a> {
             let elapsed = context.began.elapsed().as_millis();
             ui.status(self.verbs[usize::from(self.dry_run)], format!("{} ({elapsed} ms)", self.subject));
         });
+    }
+}
+
+impl serde::Serialize for Report<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json().serialize(serializer)
     }
 }
 

@@ -14,7 +14,9 @@ use super::packs::Place;
 use crate::Home;
 
 // With no journal file, a kill during a write can damage the index, which is then made again.
-const SETTINGS: &str = "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY";
+// Few, large pages: a page costs a system call, and fresh memory costs more than reading a page again.
+const SETTINGS: &str =
+    "PRAGMA page_size = 16384; PRAGMA cache_size = 16; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY";
 const SCHEMA: &str = "
     CREATE TABLE logs (
         registry BLOB, log TEXT, lines INTEGER, hash BLOB, dependencies TEXT, text BLOB, PRIMARY KEY (registry, log)

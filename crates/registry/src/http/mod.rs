@@ -36,6 +36,7 @@ pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(600);
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
+const WRITE_BUFFER_BYTES: usize = 32 << 10;
 /// A tarball is taken in whole before the receiver sees it, so that a retry is invisible; past this size, on disk.
 const SPOOL_BYTES: usize = 2 << 20;
 const MAX_JSON_BYTES: u64 = 128 << 20;
@@ -186,6 +187,8 @@ pub(crate) fn agent_config(url: &Url, stall: Duration) -> ConfigBuilder<AgentSco
         .http_status_as_error(false)
         .user_agent(concat!("skillpkg/", env!("CARGO_PKG_VERSION")))
         .max_idle_connections_per_host(files::CONNECTIONS)
+        .input_buffer_size(READ_BUFFER_BYTES)
+        .output_buffer_size(WRITE_BUFFER_BYTES)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_per_read(Some(stall))
         .timeout_per_write(Some(stall))
