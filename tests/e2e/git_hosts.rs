@@ -15,12 +15,31 @@ fn empty_remote(world: &World) -> String {
     format!("git+file://{}", world.registry().display())
 }
 
-/// The admin of a new registry on a host that cannot filter, and its URL.
+/// The admin of a new registry on a git host, and its URL.
 fn admin_of_remote() -> (World, String) {
     let world = World::new();
     let url = empty_remote(&world);
     world.run(["registry", "init", &url]).ok();
     (world.variable("SKILL_REPO_URL", &url), url)
+}
+
+/// Serves the scratch folder over HTTP, to `member:sesame`.
+fn http_host(world: &World) -> Server {
+    let script = repository().join("tests/e2e/support/git_host.py");
+    Server::spawn(world.command("python3").arg(script).arg(world.path("")).arg("member:sesame"))
+}
+
+/// A user of the registry on `host`, whose git knows the password.
+fn user_of(world: &World, host: &Server, name: &str) -> World {
+    let user = world.user(name).variable("SKILL_REPO_URL", &format!("git+{}/registry.git", host.url));
+    write(&user.home.join(".git-credentials"), host.url.replace("://", "://member:sesame@") + "\n");
+    write(&user.home.join(".gitconfig"), "[credential]\nhelper = store\n");
+    user
+}
+
+fn write_program(path: &Path, script: &str) {
+    write(path, format!("#!/bin/sh\n{script}\n"));
+    fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 fn replica(world: &World, url: &str, name: &str) -> Server {
@@ -68,19 +87,13 @@ fn over_http_only_the_needed_blobs_are_fetched_with_the_users_credentials() {
     let world = World::new();
     empty_remote(&world);
     world.git(&world.registry(), ["config", "uploadpack.allowFilter", "true"]);
-    let script = repository().join("tests/e2e/support/git_host.py");
-    let host = Server::spawn(world.command("python3").arg(script).arg(world.path("")).arg("member:sesame"));
+    let host = http_host(&world);
     let url = format!("git+{}/registry.git", host.url);
     world.run(["registry", "init", &url]).failed().says("terminal prompts disabled");
     let refusal = world.refused(["install", "top", "--registry", &url.replace("://", "://member:sesame@")]);
     assert!(!refusal.says("credential helper").stderr.contains("sesame"));
 
-    let [admin, reader] = ["admin", "reader"].map(|name| {
-        let user = world.user(name).variable("SKILL_REPO_URL", &url);
-        write(&user.home.join(".git-credentials"), host.url.replace("://", "://member:sesame@") + "\n");
-        write(&user.home.join(".gitconfig"), "[credential]\nhelper = store\n");
-        user
-    });
+    let [admin, reader] = ["admin", "reader"].map(|name| user_of(&world, &host, name));
     admin.run(["registry", "init", &url]).ok();
     let leaves: Vec<_> = (0..8).map(|it| format!("leaf{it}@1.0.0")).collect();
     let top = leaves.iter().fold(Skill::new("top@1.0.0"), |top, leaf| top.needs(leaf));
@@ -101,6 +114,59 @@ fn over_http_only_the_needed_blobs_are_fetched_with_the_users_credentials() {
     admin.publish([Skill::new("leaf0@1.0.1")]).ok();
     assert_eq!(verified_releases(&reader), 11);
     world.git(&world.registry(), ["fsck", "--strict"]);
+}
+
+#[test]
+fn a_host_that_cannot_filter_sends_everything() {
+    let (world, _) = admin_of_remote();
+    let host = http_host(&world);
+    world.publish([Skill::new("base@1.0.0"), Skill::new("unused@1.0.0")]).ok();
+    let key = world.home.join("key").display().to_string();
+    let user = user_of(&world, &host, "laptop").variable("SKILLPKG_KEY", &key);
+    user.run(["install", "base"]).ok();
+    assert!(!world.git(&mirror_of(&user), ["rev-list", "--objects", "--missing=print", "main"]).contains('?'));
+    user.publish([Skill::new("base@1.0.1")]).ok();
+    assert_eq!(verified_releases(&world), 3);
+}
+
+#[test]
+fn a_mirror_starts_at_the_last_commit_and_follows_a_host_that_steps_back() {
+    let (admin, _) = admin_of_remote();
+    for id in ["base@1.0.0", "unused@1.0.0", "lost@1.0.0"] {
+        admin.publish([Skill::new(id)]).ok();
+    }
+    let reader = admin.user("reader");
+    reader.run(["install", "base"]).ok();
+    let objects = admin.git(&mirror_of(&reader), ["rev-list", "--objects", "--missing=print", "main"]);
+    // Two logs, two tarballs and `.gitattributes`.
+    assert_eq!(objects.matches('?').count(), 5, "{objects}");
+    assert_eq!(admin.git(&mirror_of(&reader), ["rev-list", "--count", "main"]), "1");
+    reader.run(["search", "lost"]).ok().says("Does what lost does");
+
+    admin.git(&admin.registry(), ["update-ref", "refs/heads/main", "main~1"]);
+    reader.run(["search", "lost"]).ok().says("no skill matches");
+    reader.run(["install", "unused"]).ok();
+}
+
+#[test]
+fn ssh_gives_up_on_a_silent_host_unless_the_user_has_a_command() {
+    let world = World::new();
+    for name in ["ssh", "own"] {
+        let script = format!("case $* in *upload-pack*) echo \"ran {name} $*\" >&2; exit 255; esac");
+        write_program(&world.path("bin").join(name), &script);
+    }
+    let path = format!("{}:{}", world.path("bin").display(), std::env::var("PATH").unwrap());
+    let world = world.variable("PATH", &path);
+    let search = |world: &World, url: &str| world.run(["search", "pdf", "--registry", url]).failed();
+    let url = "git+ssh://git@example.invalid:2222/skills.git";
+    search(&world, url).says("ran ssh -o ConnectTimeout=30 -o ServerAliveInterval=30").says("-p 2222");
+    search(&world, "git@example.invalid:skills.git").says("ran ssh -o ConnectTimeout=30");
+
+    let configured = world.user("configured");
+    write(&configured.home.join(".gitconfig"), "[core]\nsshCommand = own\n");
+    for user in [world.variable("GIT_SSH_COMMAND", "own"), world.variable("GIT_SSH", "own"), configured] {
+        assert!(!search(&user, url).says("ran own").stderr.contains("ConnectTimeout"));
+    }
 }
 
 #[test]
@@ -168,9 +234,7 @@ fn replicas_read_each_others_writes_and_outlive_their_upstream() {
 fn a_replica_keeps_the_words_of_its_upstream_to_itself() {
     let (admin, url) = admin_of_remote();
     let server = replica(&admin, &url, "first");
-    let hook = admin.registry().join("hooks/pre-receive");
-    write(&hook, "#!/bin/sh\necho frozen by the host >&2\nexit 1\n");
-    fs_err::set_permissions(hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    write_program(&admin.registry().join("hooks/pre-receive"), "echo frozen by the host >&2; exit 1");
     let publish = |world: &World| world.publish([Skill::new("base@1.0.0")]).failed();
     publish(&admin).says("frozen by the host");
     let refusal = publish(&admin.variable("SKILL_REPO_URL", &server.url)).says("look at its log").to_string();

@@ -76,7 +76,15 @@ impl GitUrl {
 
     /// What all spellings of this URL share: hosts serve a repository with and without `.git`.
     pub fn key(&self) -> &str {
-        self.public.strip_suffix(".git").filter(|_| !self.public.starts_with("file:")).unwrap_or(&self.public)
+        self.public.strip_suffix(".git").filter(|_| !self.is_file()).unwrap_or(&self.public)
+    }
+
+    pub(super) fn is_ssh(&self) -> bool {
+        self.public.starts_with("ssh://") || !self.public.contains("://")
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        self.public.starts_with("file://")
     }
 
     pub fn has_credentials(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository, RepositoryInitOptions};
-use skillpkg_format::{Digest, ErrorKind, Result, disk, error};
+use skillpkg_format::{Digest, ErrorKind, Result, error};
 use tempfile::TempDir;
 
 use super::{GitRef, GitUrl, damaged, export};
@@ -78,16 +78,8 @@ impl Mirror {
     }
 
     fn fetch(&self, depth: &str, refspecs: &[&str]) -> Result<()> {
-        // It is our turn, so this is what a killed fetch left.
-        disk::if_found(fs_err::remove_file(self.repository.path().join("shallow.lock")))?;
-        let fetch = |depth: &[&str]| {
-            let args = [&["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"], depth].concat();
-            super::run(self.repository.path(), &args, &self.url, refspecs).map(drop)
-        };
-        match fetch(&[depth]) {
-            Err(fault) if fault.to_string().contains("does not support shallow") => fetch(&[]),
-            outcome => outcome,
-        }
+        let args = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
+        super::fetch_to_depth(self.repository.path(), &args, depth, &self.url, refspecs)
     }
 
     /// Writes the files of a resolved `commit` to a folder that lasts as long as the result.

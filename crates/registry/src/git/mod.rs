@@ -3,6 +3,7 @@
 //! - Only a [`GitUrl`] and a [`GitRef`] reach its command line, so neither can be an option or name a helper program.
 //! - No hook runs, and variables that point at another repository are dropped.
 //! - Nothing prompts without a terminal.
+//! - A host that falls silent is given up on, unless the user has an SSH command of their own.
 
 mod address;
 mod export;
@@ -13,7 +14,7 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::thread;
 
-use skillpkg_format::{Result, error};
+use skillpkg_format::{Result, disk, error};
 
 pub use self::address::{GitRef, GitUrl};
 pub use self::mirror::Mirror;
@@ -35,6 +36,13 @@ const SETTINGS: [&str; 10] = [
     "core.packedGitLimit=32m",
 ];
 
+/// Git runs this in a shell. `GIT_SSH_COMMAND` goes before it, and `GIT_SSH` would not without the test.
+const IMPATIENT_SSH: &str = "core.sshCommand=test -z \"$GIT_SSH\" || exec \"$GIT_SSH\" \"$@\"; \
+    exec ssh -o ConnectTimeout=30 -o ServerAliveInterval=30 -o ServerAliveCountMax=3";
+
+/// Git filters only where it is told to, and the host of a `file://` URL is a child of this process.
+const FILTERING_HOST: &str = "--upload-pack=git -c uploadpack.allowFilter=true upload-pack";
+
 /// Git sets these for its hooks, from which skillpkg may be run.
 const OTHER_REPOSITORY: [&str; 8] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -55,6 +63,23 @@ pub fn run(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str]) ->
     run_with_input(repository, args, url, refspecs, &[])
 }
 
+/// Runs the fetch `args` to the `depth` that is given as an option, or without it if the host serves plain files.
+pub(crate) fn fetch_to_depth(
+    repository: &Path,
+    args: &[&str],
+    depth: &str,
+    url: &GitUrl,
+    refspecs: &[&str],
+) -> Result<()> {
+    // Fetches into one repository take turns, so this is what a killed one left.
+    disk::if_found(fs_err::remove_file(repository.join("shallow.lock")))?;
+    match run(repository, &[args, &[depth]].concat(), url, refspecs) {
+        Err(fault) if fault.to_string().contains("does not support shallow") => run(repository, args, url, refspecs),
+        outcome => outcome,
+    }
+    .map(drop)
+}
+
 pub(crate) fn run_with_input(
     repository: &Path,
     args: &[&str],
@@ -62,16 +87,23 @@ pub(crate) fn run_with_input(
     refspecs: &[&str],
     input: &[u8],
 ) -> Result<Vec<u8>> {
-    let output =
-        output(repository, &[args, &["--", url.with_credentials()], refspecs].concat(), input).map_err(|fault| {
-            error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
-        })?;
+    let is_push = args.contains(&"push");
+    let mut git = command(
+        repository,
+        &[&transport_options(repository, args, url)[..], &["--", url.with_credentials()], refspecs].concat(),
+    );
+    if is_push {
+        // The loser of a race would otherwise fetch every tree of the winner's commit, only to look at it.
+        git.env("GIT_NO_LAZY_FETCH", "1");
+    }
+    let output = output(git, input).map_err(|fault| {
+        error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
+    })?;
     if output.status.success() {
         return Ok(output.stdout);
     }
     let said = url.redact(&String::from_utf8_lossy(&output.stderr));
     let says = |phrases: &[&str]| phrases.iter().any(|it| said.contains(it));
-    let is_push = args.contains(&"push");
     let error = if says(&["couldn't find remote ref", "not our ref", "unadvertised object"]) {
         error!(NotFound, "`{url}` lacks what was asked for")
     } else if is_push
@@ -94,9 +126,20 @@ pub(crate) fn run_with_input(
     Err(error.with_details(lines.map(|line| error!(Unreachable, "{line}"))))
 }
 
+/// `args`, with what the transport of `url` needs.
+fn transport_options<'a>(repository: &Path, args: &[&'a str], url: &GitUrl) -> Vec<&'a str> {
+    if url.is_ssh() && run_locally(repository, &["config", "--get", "core.sshCommand"], &[]).is_err() {
+        [&["-c", IMPATIENT_SSH], args].concat()
+    } else if url.is_file() && args.contains(&"fetch") {
+        [args, &[FILTERING_HOST]].concat()
+    } else {
+        args.to_vec()
+    }
+}
+
 /// Runs a git command that needs no host, and returns what it printed.
 pub(crate) fn run_locally(repository: &Path, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-    succeeded(output(repository, args, input)?, repository)
+    succeeded(output(command(repository, args), input)?, repository)
 }
 
 /// As [`run_locally`], for output that is too large to hold.
@@ -130,8 +173,8 @@ fn command(repository: &Path, args: &[&str]) -> Command {
     git
 }
 
-fn output(repository: &Path, args: &[&str], input: &[u8]) -> io::Result<Output> {
-    let mut child = command(repository, args).spawn()?;
+fn output(mut git: Command, input: &[u8]) -> io::Result<Output> {
+    let mut child = git.spawn()?;
     let stdin = child.stdin.take().filter(|_| !input.is_empty());
     thread::scope(|scope| {
         if let Some(mut stdin) = stdin {

@@ -2,7 +2,8 @@
 //!
 //! - The mirror's branch only ever names a commit that the host has had, and moves only in a [`Turn`].
 //! - A push without force is the compare-and-swap: the host takes it only on top of its own branch.
-//! - A client's mirror has commits and trees, and the blobs that it has needed. A replica's has everything.
+//! - A client's mirror has the commits and trees since its first fetch, and the blobs that it has needed. A replica's
+//!   has everything.
 
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -11,16 +12,22 @@ use std::time::{Duration, Instant};
 
 use git2::Oid;
 use skillpkg_format::key::random_bytes;
-use skillpkg_format::{Digest, Error, ErrorKind, Result, disk, error};
+use skillpkg_format::log::skill_log_path;
+use skillpkg_format::{Digest, Error, ErrorKind, Name, Result, disk, error};
 
 use super::branch::Turn;
-use super::{BRANCH, Store};
+use super::{BRANCH, Snapshot, Store};
 use crate::git::{self, GitUrl};
 
 /// How long a writer keeps pushing while others win.
 const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE_PER_LOSS: Duration = Duration::from_millis(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Past this, and half of all logs, it is quicker to ask for their folder than for each of them.
+const FEW_LOGS: usize = 256;
+/// Git's time grows faster than the number of objects that one fetch names.
+const LOGS_IN_A_FETCH: usize = 16_384;
 
 pub(super) const FETCH: [&str; 5] =
     ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
@@ -99,8 +106,12 @@ impl Store {
             true => [&["-c", "fetch.unpackLimit=100"], &FETCH[..]].concat(),
             false => [&FETCH[..], &[NO_BLOBS]].concat(),
         };
-        let started = Instant::now();
-        let fetched = git::run(self.path(), &args, &upstream.url, &[&format!("+{BRANCH}:{BRANCH}")]).map(drop);
+        let (started, refspec) = (Instant::now(), format!("+{BRANCH}:{BRANCH}"));
+        let fetched = match upstream.is_replica || self.tip().is_ok() {
+            true => git::run(self.path(), &args, &upstream.url, &[&refspec]).map(drop),
+            // The logs are the history that counts, and the last commit has all of them.
+            false => git::fetch_to_depth(self.path(), &args, "--depth=1", &upstream.url, &[&refspec]),
+        };
         let fetched =
             fetched.map_err(|fault| if fault.kind == ErrorKind::NotFound { self.no_registry() } else { fault });
         upstream.record(started, fetched.clone().err());
@@ -146,6 +157,26 @@ impl Store {
         }
         let pushed = git::run(self.path(), &PUSH, url, &[&format!("{}:{BRANCH}", self.tip()?)]);
         pushed.map(drop).map_err(|fault| if fault.kind == ErrorKind::Raced { taken() } else { fault })
+    }
+}
+
+impl Snapshot {
+    /// Has a mirror fetch the logs of `names`, which may be all that there are.
+    pub(crate) fn obtain_many_logs(&self, names: &[Name]) -> Result<()> {
+        let Some(upstream) = self.store.promisor() else { return Ok(()) };
+        if let Some(index) = self.root.folder(b"index").filter(|_| names.len() > FEW_LOGS) {
+            let ids = names.iter().filter_map(|name| self.find(&skill_log_path(name)).transpose());
+            let absent = self.store.absent(&ids.collect::<Result<Vec<_>>>()?)?.len();
+            if absent > FEW_LOGS && !self.has_more_skills_than(2 * absent)? {
+                let args = [&FETCH[..], &["--refetch", "--no-filter"]].concat();
+                match git::run(self.store.path(), &args, &upstream.url, &[&index.to_string()]) {
+                    // The host gives out no object by its id, and there is a way round that below.
+                    Err(fault) if fault.kind == ErrorKind::NotFound => {}
+                    outcome => drop(outcome?),
+                }
+            }
+        }
+        names.chunks(LOGS_IN_A_FETCH).try_for_each(|names| self.obtain_logs(names))
     }
 }
 
