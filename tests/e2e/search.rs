@@ -88,8 +88,74 @@ fn saved_summaries_are_caught_up_and_may_be_damaged() {
 
     let folder = world.home.join("cache/directories");
     assert_eq!(files_in(&folder).len(), 1);
-    fs_err::read_dir(folder).unwrap().for_each(|file| write(&file.unwrap().path(), "{"));
-    assert_eq!(found(&world, &["--limit", "99"]).len(), 40);
+    let file = fs_err::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+    let whole = fs_err::read(&file).unwrap();
+    for damaged in [b"{", &whole[..whole.len() / 2]] {
+        write(&file, damaged);
+        assert_eq!(found(&world, &["--limit", "99"]).len(), 40);
+        assert!(fs_err::metadata(&file).unwrap().len() > damaged.len() as u64);
+    }
+    fs_err::remove_dir_all(&folder).unwrap();
+    write(&folder, "not a folder");
+    assert_eq!(found(&world, &["skill7"])[0], "skill7@1.1.0");
+}
+
+/// A skill with no body, so that a server knows no more of it than its log says.
+fn bodiless(number: usize, major: usize) -> Skill {
+    let words = ["mail", "tables", "charts", "invoices", "routes", "notes", "合同"];
+    let seed = number * major;
+    let text: Vec<_> = (0..=seed % 4).map(|at| words[(seed * 3 + at * at) % 7]).collect();
+    let skill = Skill::function(&format!("tool-{number}@{major}.0.0"), "def run():\n    return {}\n")
+        .key("description", json!(format!("Handles {}", text.join(" "))))
+        .key("meta", json!({ "tags": [words[seed % 5]] }));
+    if seed % 4 == 1 && number > 0 { skill.needs("tool-0@^1") } else { skill }
+}
+
+#[test]
+fn a_saved_index_answers_as_a_server_does() {
+    let world = World::with_registry();
+    world.publish((0..300).map(|number| bodiless(number, 1))).ok();
+    let server = Server::start(&world, &world.registry());
+    let others = [server.url.clone(), format!("git+file://{}", world.registry().display())];
+    let compare = || {
+        for question in [
+            "search --limit 30",
+            "search handle --limit 400",
+            "search mail chart 合 --limit 7",
+            "search tool_17",
+            "search notes --tag MAIL --owner home",
+            "info tool-0 --dependents",
+        ] {
+            let ask = |more: &[&str]| {
+                let json = world.run(question.split(' ').chain(["--json"]).chain(more.iter().copied())).ok().json();
+                ["results", "total", "dependents"].map(|key| json[key].clone())
+            };
+            let on_disk = ask(&[]);
+            assert!(on_disk.iter().any(|it| it[0].is_object()), "{question}");
+            others.iter().for_each(|url| assert_eq!(ask(&["--registry", url]), on_disk, "{question} at {url}"));
+        }
+    };
+    compare();
+    world.publish((1..320).step_by(16).map(|number| bodiless(number, 2))).ok();
+    world.run(["yank", "tool-299@1.0.0"]).ok();
+    world.run(["deprecate", "tool-10", "--reason", "too slow"]).ok();
+    compare();
+}
+
+#[test]
+fn a_tarball_that_could_not_be_read_is_indexed_with_the_next_commit() {
+    let world = stocked();
+    let listing = world.git(&world.registry(), ["ls-tree", "-r", "--object-only", "main:packages"]);
+    let tarballs = listing.lines().map(|id| world.registry().join("objects").join(&id[..2]).join(&id[2..]));
+    let tarballs: Vec<_> = tarballs.map(|path| (path.clone(), path.with_extension("away"))).collect();
+    tarballs.iter().for_each(|(path, away)| fs_err::rename(path, away).unwrap());
+    let server = Server::start(&world, &world.registry());
+    let world = world.variable("SKILL_REPO_URL", &server.url);
+    assert_eq!((found(&world, &["extract"]), found(&world, &["rotate"])), (vec!["tables@1.0.0".to_owned()], vec![]));
+
+    tarballs.iter().for_each(|(path, away)| fs_err::rename(away, path).unwrap());
+    world.publish([Skill::new("other@1.0.0")]).ok();
+    assert_eq!(found(&world, &["rotate"]), ["tables@1.0.0"]);
 }
 
 #[test]

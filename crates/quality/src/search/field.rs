@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::words;
+use super::{Occurrence, words};
 
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
@@ -89,8 +89,8 @@ impl Posting {
         (self.0 >> 8) as usize
     }
 
-    fn frequency(self) -> u32 {
-        self.0 & 0xff
+    fn frequency(self) -> u8 {
+        self.0 as u8
     }
 }
 
@@ -133,7 +133,7 @@ impl Field {
     /// Moves each document to its place, and drops those that have none.
     pub fn renumber(&mut self, places: &[Option<usize>]) {
         for postings in &mut self.postings {
-            let moved = |it: &Posting| Some(Posting::new(places[it.document()]?, it.frequency()));
+            let moved = |it: &Posting| Some(Posting::new(places[it.document()]?, it.frequency().into()));
             *postings = postings.iter().filter_map(moved).collect();
             postings.shrink_to_fit();
         }
@@ -145,11 +145,29 @@ impl Field {
     }
 
     pub fn score(&self, term: u32, weight: f32, scores: &mut [f32]) {
-        let average = (self.total_length as f32 / self.filled.max(1) as f32).max(1.0);
-        for posting in self.postings(term) {
-            let (document, frequency) = (posting.document(), posting.frequency() as f32);
-            let saturation = K1 * (1.0 - B + B * self.lengths[document] as f32 / average);
-            scores[document] += weight * frequency * (K1 + 1.0) / (frequency + saturation);
-        }
+        let score = bm25(weight, self.filled, self.total_length);
+        self.occurrences(term).for_each(|it| scores[it.document as usize] += score(it.frequency, it.length));
+    }
+
+    pub fn occurrences(&self, term: u32) -> impl Iterator<Item = Occurrence> {
+        self.postings(term).map(|it| Occurrence {
+            document: it.document() as u32,
+            frequency: it.frequency(),
+            length: self.lengths[it.document()],
+        })
+    }
+
+    /// How many documents have a term, and the sum of their lengths.
+    pub fn totals(&self) -> (usize, u64) {
+        (self.filled, self.total_length)
+    }
+}
+
+/// Scores a term of this `weight` by its frequency in a document, and that document's length.
+pub(super) fn bm25(weight: f32, filled: usize, total_length: u64) -> impl Fn(u8, u32) -> f32 {
+    let average = (total_length as f32 / filled.max(1) as f32).max(1.0);
+    move |frequency, length| {
+        let (frequency, saturation) = (f32::from(frequency), K1 * (1.0 - B + B * length as f32 / average));
+        weight * frequency * (K1 + 1.0) / (frequency + saturation)
     }
 }

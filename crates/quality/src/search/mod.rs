@@ -5,6 +5,7 @@
 
 mod field;
 mod overlap;
+mod stored;
 mod words;
 
 use foldhash::HashMap;
@@ -12,7 +13,8 @@ pub use overlap::{CONFUSABLE, MOST_OVERLAPS, overlaps};
 use serde::{Deserialize, Serialize};
 use skillpkg_format::Name;
 use skillpkg_format::skill::Manifest;
-pub use words::tokenize;
+pub use stored::{Occurrence, Totals};
+pub use words::{name_key, query_terms, tokenize};
 
 use self::field::{Field, Tally, Vocabulary};
 
@@ -133,14 +135,11 @@ impl Index {
 
     /// The documents that match any term, best first and then in their own order. One whose name is the query leads.
     pub fn search(&self, query: &str, limit: usize) -> Vec<Hit> {
-        let mut terms = tokenize(query);
-        terms.sort_unstable();
-        terms.dedup();
         let mut scores = vec![0.0; self.documents.len()];
-        for &term in terms.iter().filter_map(|it| self.terms.get(it.as_str())) {
+        for &term in query_terms(query).iter().filter_map(|it| self.terms.get(it.as_str())) {
             let (in_summaries, in_bodies) = (self.holders(term), self.bodies.postings(term).count());
-            self.summaries.score(term, self.rarity(in_summaries), &mut scores);
-            self.bodies.score(term, BODY_SHARE * self.rarity(in_summaries + in_bodies), &mut scores);
+            self.summaries.score(term, rarity(in_summaries, self.size()), &mut scores);
+            self.bodies.score(term, BODY_SHARE * rarity(in_summaries + in_bodies, self.size()), &mut scores);
         }
 
         let (key, best) = (words::name_key(query), scores.iter().copied().fold(0.0, f32::max));
@@ -157,12 +156,12 @@ impl Index {
     fn holders(&self, term: u32) -> usize {
         self.holders.get(term as usize).map_or(0, |&count| count as usize)
     }
+}
 
-    /// The inverse document frequency of a term with so many matches.
-    fn rarity(&self, matches: usize) -> f32 {
-        let (all, matches) = (self.size() as f32, matches.min(self.size()) as f32);
-        ((all - matches + 0.5) / (matches + 0.5)).ln_1p()
-    }
+/// The inverse document frequency of a term with so many matches among `all` documents.
+fn rarity(matches: usize, all: usize) -> f32 {
+    let (all, matches) = (all as f32, matches.min(all) as f32);
+    ((all - matches + 0.5) / (matches + 0.5)).ln_1p()
 }
 
 /// Best first, and then in the documents' order.

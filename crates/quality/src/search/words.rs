@@ -26,6 +26,14 @@ pub fn tokenize(text: &str) -> Vec<String> {
     terms
 }
 
+/// The terms of a query, each once.
+pub fn query_terms(query: &str) -> Vec<String> {
+    let mut terms = tokenize(query);
+    terms.sort_unstable();
+    terms.dedup();
+    terms
+}
+
 /// The pieces between ASCII spaces and punctuation. They are cheap to find, and no term spans two.
 pub(super) fn runs(text: &str) -> impl Iterator<Item = &str> {
     let inside = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
@@ -54,7 +62,7 @@ pub(super) fn terms_of_run(run: &str, emit: &mut impl FnMut(&str)) {
 }
 
 /// The one spelling of all the ways to type a name.
-pub(super) fn name_key(name: &str) -> Box<str> {
+pub fn name_key(name: &str) -> Box<str> {
     runs(&normalised(name).to_lowercase()).collect::<Vec<_>>().join("_").into()
 }
 

@@ -1,29 +1,22 @@
 //! The directory of a registry on this disk, for one command.
 //!
-//! Its summaries are kept in the cache as `directories/<hash of the registry's path>.json`, with the commit that they
-//! describe, so that the next command reads only the logs that differ. A fault of that file is a miss.
+//! It is kept in the cache as `directories/<hash of the registry's path>-v1.db`, so that the next command reads only
+//! the logs that differ, and only the part of the index that it asks about. A fault of that file is a miss.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use skillpkg_format::disk::{self, Durability};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use skillpkg_format::{Digest, Name, Result, error};
 use skillpkg_quality::search::Document;
 
-use super::{Dependent, Directory, Finder, Found, Position, QUICKLY_BUILT, Query, Similar, Summary};
+use super::tables::{Fault, Tables};
+use super::{Dependent, Directory, Finder, Found, QUICKLY_BUILT, Query, Similar};
 use crate::store::Store;
 
-const FORMAT: u32 = 1;
-/// Fewer logs are quicker to read again than the file is to write.
-const WORTH_SAVING: usize = 32;
-
-#[derive(Serialize, Deserialize)]
-struct Saved<S> {
-    format: u32,
-    position: Option<Position>,
-    skills: Vec<S>,
-}
+/// How long to wait while another command brings the file up to date.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct DiskFinder {
     store: Store,
@@ -33,50 +26,73 @@ pub(crate) struct DiskFinder {
 impl DiskFinder {
     pub fn new(store: Store, cache: &Path) -> Self {
         let key = Digest::of(store.path().as_os_str().as_bytes()).hex();
-        Self { store, file: cache.join(format!("directories/{key}.json")) }
+        Self { store, file: cache.join(format!("directories/{key}-v1.db")) }
     }
 
-    fn directory(&self) -> Result<Directory> {
-        let mut directory = self.load().unwrap_or_default();
-        if directory.catch_up(&self.store.snapshot()?, false)? >= WORTH_SAVING {
-            self.save(&directory).ok();
+    fn ask<T>(&self, question: impl Fn(&Tables<'_>) -> rusqlite::Result<T>) -> Result<T> {
+        let mut answer = self.ask_in(self.open(), &question);
+        if matches!(&answer, Err(Fault::File(fault)) if fault.sqlite_error_code() != Some(ErrorCode::DatabaseBusy))
+            && fs_err::remove_file(&self.file).is_ok()
+        {
+            answer = self.ask_in(self.open(), &question);
         }
-        Ok(directory)
+        if matches!(answer, Err(Fault::File(_))) {
+            answer = self.ask_in(Connection::open_in_memory(), &question);
+        }
+        answer.map_err(|fault| match fault {
+            Fault::Registry(fault) => fault,
+            Fault::File(fault) => error!(Io, "cannot index the registry: {fault}"),
+        })
     }
 
-    fn load(&self) -> Option<Directory> {
-        let saved = serde_json::from_slice::<Saved<Summary>>(&fs_err::read(&self.file).ok()?).ok();
-        let saved = saved.filter(|saved| saved.format == FORMAT)?;
-        let mut directory = Directory { position: saved.position, ..Directory::default() };
-        directory.extend(saved.skills.into_iter().map(|summary| {
-            let document = summary.document();
-            (summary, document)
-        }));
-        Some(directory)
+    fn open(&self) -> rusqlite::Result<Connection> {
+        let made = self.file.parent().map_or(Ok(()), fs_err::create_dir_all);
+        made.map_err(|_| rusqlite::Error::InvalidPath(self.file.clone()))?;
+        let connection = Connection::open_with_flags(&self.file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.pragma_update(None, "synchronous", "OFF")?;
+        Ok(connection)
     }
 
-    fn save(&self, directory: &Directory) -> Result<()> {
-        let skills = directory.page(0, usize::MAX).collect();
-        let saved = Saved { format: FORMAT, position: directory.position.clone(), skills };
-        let json = serde_json::to_vec(&saved).map_err(|fault| error!(Io, "{fault}"))?;
-        self.file.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        disk::replace(&self.file, &json, Durability::Buffered)
+    fn ask_in<T>(
+        &self,
+        connection: rusqlite::Result<Connection>,
+        question: impl Fn(&Tables<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T, Fault> {
+        let mut connection = connection?;
+        let reading = connection.transaction()?;
+        let (tables, snapshot) = (Tables::open(&reading)?, self.store.snapshot()?);
+        if tables.is_at(&snapshot) {
+            return Ok(question(&tables)?);
+        }
+        drop(reading);
+        let writing = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // The branch is read again under the lock, so that the file never steps back.
+        let answer = question(&Tables::open(&writing)?.catch_up(&self.store.snapshot()?)?)?;
+        // The answer holds even if it could not be kept.
+        writing.commit().ok();
+        Ok(answer)
     }
 }
 
 impl Finder for DiskFinder {
     fn search(&self, query: &Query) -> Result<Found> {
-        self.directory()?.search(query)
+        self.ask(|tables| tables.search(query))
     }
 
     fn similar(&self, documents: &[Document]) -> Result<Option<Vec<Vec<Similar>>>> {
         if self.store.snapshot()?.has_more_skills_than(QUICKLY_BUILT)? {
             return Ok(None);
         }
-        self.directory()?.similar(documents)
+        let mut directory = Directory::default();
+        directory.extend(self.ask(|tables| tables.summaries())?.into_iter().map(|summary| {
+            let document = summary.document();
+            (summary, document)
+        }));
+        directory.similar(documents)
     }
 
     fn dependents(&self, name: &Name) -> Result<Vec<Dependent>> {
-        self.directory()?.dependents(name)
+        self.ask(|tables| tables.dependents(name))
     }
 }

@@ -1,13 +1,14 @@
 //! Bringing a directory up to a commit, by reading only the logs that differ.
 
-use std::io::Read;
+use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::Path;
 
 use flate2::read::GzDecoder;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::log::{Check, RegistryLog, SkillLog};
-use skillpkg_format::{Digest, Name, Result, text};
+use skillpkg_format::{Digest, Error, Name, Result, error, text};
 use skillpkg_quality::search::{Document, LONGEST_BODY};
 
 use super::{Directory, Summary};
@@ -24,69 +25,118 @@ pub(super) struct Position {
     authority: Digest,
 }
 
-impl Directory {
+impl Position {
     pub fn is_at(&self, snapshot: &Snapshot) -> bool {
-        self.position.as_ref().is_some_and(|position| position.commit == snapshot.commit())
+        self.commit == snapshot.commit()
     }
+}
 
-    /// Catches up with `snapshot`, indexing each changed skill's `SKILL.md` too. After a failure it is empty.
-    pub fn follow(&mut self, snapshot: &Snapshot) -> Result<()> {
-        self.catch_up(snapshot, true).map(drop).inspect_err(|_| *self = Self::default())
-    }
+/// The way from an earlier position to a snapshot.
+pub(super) struct Step<'a> {
+    pub to: Position,
+    /// Whether nothing that was known before holds.
+    pub starts_anew: bool,
+    /// The skills to forget and read again, in order.
+    pub names: Vec<Name>,
+    snapshot: &'a Snapshot,
+    registry: RegistryLog,
+}
 
-    /// Returns how many logs it read.
-    pub(super) fn catch_up(&mut self, snapshot: &Snapshot, with_bodies: bool) -> Result<usize> {
-        if self.is_at(snapshot) {
-            return Ok(0);
-        }
+impl<'a> Step<'a> {
+    pub fn new(from: Option<&Position>, snapshot: &'a Snapshot) -> Result<Self> {
         let registry = RegistryLog::read(&snapshot.registry_log()?, Check::Cached)?;
         let revoked = registry.members().filter_map(|it| Some(it.revoked.as_ref()?.key.to_string()));
         let mut revoked: Vec<_> = revoked.collect();
         revoked.sort();
         let authority = Digest::of(format!("{} {}", registry.id(), revoked.join(" ")));
 
-        let earlier = self.position.take().filter(|position| position.authority == authority);
-        let names = match earlier.map(|it| snapshot.changed_since(&it.commit)).transpose()?.flatten() {
-            Some(changed) => changed,
-            None => {
-                *self = Self::default();
-                snapshot.names()?
-            }
-        };
-        snapshot.obtain_logs(&names)?;
-        names.iter().for_each(|name| self.remove(name));
-        let mut outcome = Ok(names.len());
-        let read = |name: &Name| read(snapshot, &registry, name.clone(), with_bodies);
-        let read = names.chunks(READ_TOGETHER).flat_map(|names| names.par_iter().map(read).collect::<Vec<_>>());
-        self.extend(read.map_while(|skill| skill.map_err(|fault| outcome = Err(fault)).ok()).flatten());
-        self.position = outcome.is_ok().then(|| Position { commit: snapshot.commit(), authority });
+        let from = from.filter(|position| position.authority == authority);
+        let changed = from.map(|it| snapshot.changed_since(&it.commit)).transpose()?.flatten();
+        let starts_anew = changed.is_none();
+        let names = changed.map_or_else(|| snapshot.names(), Ok)?;
+        snapshot.obtain_many_logs(&names)?;
+        Ok(Self { to: Position { commit: snapshot.commit(), authority }, starts_anew, names, snapshot, registry })
+    }
+
+    /// What `finish` makes of each skill that can be installed, given its summary and the digest of its tarball.
+    pub fn read<T: Send>(&self, finish: impl Fn(Summary, Digest) -> T + Sync) -> impl Iterator<Item = Result<T>> {
+        self.names.chunks(READ_TOGETHER).flat_map(move |names| {
+            let read = |name| Ok(self.latest(name)?.map(|(summary, digest)| finish(summary, digest)));
+            names.par_iter().map(read).filter_map(Result::transpose).collect::<Vec<_>>()
+        })
+    }
+
+    /// One damaged log must not hide all the other skills.
+    fn latest(&self, name: &Name) -> Result<Option<(Summary, Digest)>> {
+        let text = self.snapshot.skill_log_uncached(name)?;
+        let Ok(log) = SkillLog::read(name.clone(), &text, &self.registry, Check::Cached) else { return Ok(None) };
+        let latest = log.latest().filter(|latest| latest.yanked.is_none());
+        Ok(latest.map(|it| (Summary::of(&log, &it.release, &self.registry), it.release.digest)))
+    }
+}
+
+impl Directory {
+    pub fn is_at(&self, snapshot: &Snapshot) -> bool {
+        self.position.as_ref().is_some_and(|position| position.is_at(snapshot))
+    }
+
+    /// Catches up with `snapshot`, indexing each changed skill's `SKILL.md` too. After a failure it is empty.
+    pub fn follow(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if self.is_at(snapshot) {
+            return Ok(());
+        }
+        self.catch_up(snapshot).inspect_err(|_| *self = Self::default())
+    }
+
+    /// Why tarballs could not be read. Their skills are found by their summaries, and each commit brings another try.
+    pub fn faults(&self) -> impl ExactSizeIterator<Item = &Error> {
+        self.unread.values()
+    }
+
+    fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let mut step = Step::new(self.position.as_ref(), snapshot)?;
+        if step.starts_anew {
+            *self = Self::default();
+        }
+        step.names.extend(self.unread.keys().cloned());
+        step.names.sort();
+        step.names.dedup();
+        step.names.iter().for_each(|name| self.remove(name));
+
+        let (mut outcome, mut unread) = (Ok(()), BTreeMap::new());
+        let skills = step.read(|summary, digest| (summary, instructions(snapshot, &digest)));
+        let skills = skills.map_while(|skill| skill.map_err(|fault| outcome = Err(fault)).ok());
+        self.extend(skills.map(|(summary, body)| {
+            let body = body.unwrap_or_else(|fault| {
+                let Summary { name, version, .. } = &summary;
+                let fault = fault.context(format!("cannot index the `{SKILL_MD}` of `{name}@{version}`"));
+                unread.insert(name.clone(), fault);
+                String::new()
+            });
+            let document = Document { body, ..summary.document() };
+            (summary, document)
+        }));
+        (self.position, self.unread) = (Some(step.to), unread);
         outcome
     }
 }
 
-/// `None` if nothing of the skill can be installed. One damaged log must not hide all the other skills.
-fn read(
-    snapshot: &Snapshot,
-    registry: &RegistryLog,
-    name: Name,
-    with_body: bool,
-) -> Result<Option<(Summary, Document)>> {
-    let text = snapshot.skill_log_uncached(&name)?;
-    let Ok(log) = SkillLog::read(name, &text, registry, Check::Cached) else { return Ok(None) };
-    let Some(latest) = log.latest().filter(|latest| latest.yanked.is_none()) else { return Ok(None) };
-    let summary = Summary::of(&log, &latest.release, registry);
-    let body = with_body.then(|| instructions(snapshot, &latest.release.digest)).flatten().unwrap_or_default();
-    let document = Document { body, ..summary.document() };
-    Ok(Some((summary, document)))
-}
-
-/// The start of a tarball's `SKILL.md`. Nothing past it is inflated.
-fn instructions(snapshot: &Snapshot, digest: &Digest) -> Option<String> {
-    let mut archive = tar::Archive::new(GzDecoder::new(snapshot.open_package(digest, false).ok()??));
-    let mut files = archive.entries().ok()?.map_while(Result::ok);
-    let file = files.find(|file| file.path_bytes().eq_ignore_ascii_case(SKILL_MD.as_bytes()))?;
-    let mut bytes = Vec::new();
-    file.take(LONGEST_BODY as u64).read_to_end(&mut bytes).ok()?;
+/// The start of a tarball's `SKILL.md`, if it has one. Nothing past it is inflated.
+fn instructions(snapshot: &Snapshot, digest: &Digest) -> Result<String> {
+    let tarball = snapshot.open_package(digest, false)?;
+    let tarball = tarball.ok_or_else(|| error!(NotFound, "the registry lacks the tarball `{digest}`"))?;
+    let read = || -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for file in tar::Archive::new(GzDecoder::new(tarball)).entries()? {
+            let file = file?;
+            if file.path_bytes().eq_ignore_ascii_case(SKILL_MD.as_bytes()) {
+                file.take(LONGEST_BODY as u64).read_to_end(&mut bytes)?;
+                break;
+            }
+        }
+        Ok(bytes)
+    };
+    let bytes = read().map_err(|fault| error!(Io, "cannot read the tarball `{digest}`: {fault}"))?;
     // The cut may fall inside a character.
-    Some(text::decode(&bytes, Path::new(SKILL_MD)).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned())
+    Ok(text::decode(&bytes, Path::new(SKILL_MD)).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned())
 }

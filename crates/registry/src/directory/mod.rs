@@ -5,10 +5,11 @@
 mod disk;
 mod follow;
 mod question;
+mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skillpkg_format::{Name, Result};
+use skillpkg_format::{Error, Name, Result};
 use skillpkg_quality::search::{Document, Index};
 
 pub(crate) use self::disk::DiskFinder;
@@ -31,6 +32,8 @@ pub struct Directory {
     index: Index,
     /// How far it has followed a store, if it does.
     position: Option<Position>,
+    /// The skills whose tarballs could not be read on the way there.
+    unread: BTreeMap<Name, Error>,
 }
 
 impl Directory {
@@ -116,11 +119,6 @@ impl Finder for Directory {
     fn dependents(&self, name: &Name) -> Result<Vec<Dependent>> {
         let lowest = (name.clone(), "0".parse()?);
         let users = self.uses.range(lowest..).take_while(|(used, _)| used == name);
-        let dependent = |(_, user): &(Name, Name)| {
-            let user = self.get(user)?;
-            let (_, range) = user.dependencies.iter().find(|(used, _)| used == name)?;
-            Some(Dependent { name: user.name.clone(), version: user.version.clone(), range: range.clone() })
-        };
-        Ok(users.filter_map(dependent).collect())
+        Ok(users.filter_map(|(_, user)| self.get(user)?.as_dependent_of(name)).collect())
     }
 }

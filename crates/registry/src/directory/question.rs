@@ -70,11 +70,24 @@ impl Summary {
         }
     }
 
+    pub(super) fn owner_names(&self) -> impl Iterator<Item = Name> {
+        self.owners.iter().filter_map(|owner| owner.parse().ok())
+    }
+
+    pub(super) fn as_dependent_of(&self, name: &Name) -> Option<Dependent> {
+        let (_, range) = self.dependencies.iter().find(|(used, _)| used == name)?;
+        Some(Dependent { name: self.name.clone(), version: self.version.clone(), range: range.clone() })
+    }
+
     /// Its words, without a body.
     pub fn document(&self) -> Document {
         let keywords = self.keywords.iter().chain(&self.tags).cloned().collect();
         Document { name: self.name.to_string(), description: self.description.clone(), keywords, body: String::new() }
     }
+}
+
+pub(super) fn plain_tag(tag: &str) -> String {
+    tag.trim().to_lowercase()
 }
 
 #[derive(Clone, Debug)]
@@ -91,10 +104,8 @@ impl Query {
     pub const DEFAULT_LIMIT: usize = 20;
 
     pub(super) fn admits(&self, summary: &Summary) -> bool {
-        let plain = |tag: &String| tag.trim().to_lowercase();
-        let is_owner = |owner: &Name| summary.owners.iter().any(|it| it.parse::<Name>().is_ok_and(|it| it == *owner));
-        self.tags.iter().map(plain).all(|wanted| summary.tags.iter().any(|tag| plain(tag) == wanted))
-            && self.owner.as_ref().is_none_or(is_owner)
+        self.tags.iter().map(|tag| plain_tag(tag)).all(|wanted| summary.tags.iter().any(|it| plain_tag(it) == wanted))
+            && self.owner.as_ref().is_none_or(|owner| summary.owner_names().any(|it| it == *owner))
     }
 
     /// As the query string of a URL.
