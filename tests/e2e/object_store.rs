@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use skillpkg_format::Digest;
-use skillpkg_format::log::package_path;
+use skillpkg_format::log::{Check, Release, SkillAction, SkillLog, package_path};
+use skillpkg_format::{Digest, Name, SecretKey};
+use skillpkg_registry::remote::{Submission, Tarball};
 use skillpkg_registry::store::Store;
 use skillpkg_registry::store::outside::{self, Bucket, Credentials};
 
@@ -75,9 +76,12 @@ impl Weed {
         Some(weed)
     }
 
+    fn store(&self) -> Store {
+        Store::open(&self.world.registry()).unwrap().with_credentials(self.credentials.clone())
+    }
+
     fn bucket(&self) -> Arc<Bucket> {
-        let store = Store::open(&self.world.registry()).unwrap().with_credentials(self.credentials.clone());
-        store.snapshot().unwrap().bucket().unwrap().unwrap()
+        self.store().snapshot().unwrap().bucket().unwrap().unwrap()
     }
 }
 
@@ -217,17 +221,73 @@ fn a_purge_deletes_the_object() {
     assert_eq!(weed.bucket().list("").unwrap(), [tarball_path(&weed.world, "kept")]);
 }
 
+/// Publishes a skill whose tarball is the same under any name.
+fn publish_shared(world: &World) {
+    world.write("shared/SKILL.md", "---\nname: shared\ndescription: States no version.\n---\n\nSteps.\n");
+    world.run(["publish", "shared"]).ok();
+}
+
+#[test]
+fn a_failed_deletion_is_finished_by_purging_again_and_no_release_can_come_to_need_the_object() {
+    let Some(weed) = Weed::start() else { return };
+    let (world, bucket) = (&weed.world, weed.bucket());
+    publish_shared(world);
+    world.publish([Skill::new("kept@1.0.0")]).ok();
+    let (path, purge) = (tarball_path(world, "shared"), ["yank", "shared@1.0.0", "--purge"]);
+    world.variable("AWS_SECRET_ACCESS_KEY", "mistyped").run(purge).failed().says("run the same purge again");
+    let bytes = bucket.get(&path).unwrap().unwrap();
+
+    let server = Server::start(world, &world.registry());
+    for location in [
+        world.registry().display().to_string(),
+        format!("git+file://{}", world.registry().display()),
+        server.url.clone(),
+    ] {
+        let admin = world.variable("SKILL_REPO_URL", &location);
+        bucket.put(&path, &bytes).unwrap();
+        admin.run(["publish", "shared", "--name", "alias"]).failed().says("a release that was purged");
+        admin.run(purge).ok();
+        assert_eq!(bucket.list("").unwrap(), [tarball_path(world, "kept")]);
+    }
+    world.run(["registry", "verify"]).ok();
+}
+
+#[test]
+fn a_publish_that_a_purge_overtakes_is_refused_and_leaves_no_object() {
+    let Some(weed) = Weed::start() else { return };
+    let (world, store) = (&weed.world, weed.store());
+    publish_shared(world);
+    let (snapshot, [shared, alias]) =
+        (store.snapshot().unwrap(), ["shared", "alias"].map(|it| it.parse::<Name>().unwrap()));
+    let registry = snapshot.registry().unwrap();
+    let log = SkillLog::read(shared.clone(), &snapshot.skill_log(&shared).unwrap(), &registry, Check::All).unwrap();
+    let published = log.latest().unwrap();
+    let (digest, release) =
+        (published.release.digest, Release { renamed_from: Some(shared), ..published.release.clone() });
+    let key = SecretKey::load(&world.home.join("key")).unwrap().unwrap();
+    let line = SkillLog::empty(alias.clone(), &registry).sign(SkillAction::Release(release), &key, published.time);
+    let tarball = Tarball::Memory(snapshot.package(&digest).unwrap().unwrap().into_bytes().unwrap());
+    let submission =
+        Submission { skills: [(alias, line)].into(), packages: [(digest, tarball)].into(), ..Submission::default() };
+
+    let review = store.review(&submission).unwrap();
+    world.run(["yank", "shared@1.0.0", "--purge"]).ok();
+    let refusal = store.accept(review, &submission).unwrap_err();
+    assert!(refusal.message.contains("a release that was purged"), "{refusal}");
+    assert!(weed.bucket().list("").unwrap().is_empty());
+}
+
 #[test]
 fn a_tarball_stays_until_its_last_release_is_purged() {
     let world = World::with_registry();
-    world.write("shared/SKILL.md", "---\nname: shared\ndescription: States no version.\n---\n\nSteps.\n");
-    world.run(["publish", "shared"]).ok();
+    publish_shared(&world);
     world.run(["publish", "shared", "--name", "alias"]).ok();
     let path = tarball_path(&world, "shared");
     assert_eq!(files_in_git(&world).matches("packages/").count(), 1);
     world.run(["yank", "shared@1.0.0", "--purge"]).ok();
     assert!(files_in_git(&world).contains(&path));
     world.run(["yank", "alias@1.0.0", "--purge"]).ok();
+    world.run(["publish", "shared", "--name", "third"]).failed().says("a release that was purged");
     assert!(!files_in_git(&world).contains(&path));
 }
 

@@ -12,6 +12,7 @@ use super::tree::Tree;
 
 const TREE_BYTES: u64 = 32 << 20;
 const LOG_BYTES: u64 = 48 << 20;
+const VERIFIED_LOGS: usize = 10_000;
 
 pub(super) type Cache<T> = sync::Cache<Oid, T, ByMemory>;
 
@@ -20,6 +21,8 @@ pub(super) struct Caches {
     pub trees: Cache<Arc<Tree>>,
     pub logs: Cache<Arc<LogFile>>,
     pub tarballs: Cache<Bytes>,
+    /// The states of skills' logs whose every signature a review has checked.
+    pub verified: sync::Cache<Oid, ()>,
     /// The state of `registry.log` that last passed its checks.
     pub registry: Mutex<Option<(Oid, Arc<RegistryLog>)>>,
 }
@@ -30,6 +33,7 @@ impl Caches {
             trees: bounded(TREE_BYTES),
             logs: bounded(LOG_BYTES),
             tarballs: bounded(tarball_bytes),
+            verified: sync::Cache::new(VERIFIED_LOGS),
             registry: Mutex::default(),
         }
     }

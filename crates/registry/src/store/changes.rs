@@ -13,7 +13,7 @@ use super::tree::Tree;
 
 impl Snapshot {
     /// The skills whose log is new, other or gone since `commit`; `None` if the repository lacks that commit.
-    pub(crate) fn changed_since(&self, commit: &str) -> Result<Option<Vec<Name>>> {
+    pub fn changed_since(&self, commit: &str) -> Result<Option<Vec<Name>>> {
         let earlier = commit.parse::<Oid>().ok().and_then(|commit| self.store.snapshot_at(commit).ok());
         let Some(earlier) = earlier else { return Ok(None) };
         let (old, new) = (self.folder(&earlier.root, b"index")?, self.folder(&self.root, b"index")?);
@@ -47,7 +47,7 @@ impl Snapshot {
     /// As [`Self::skill_log`], for a reader of all logs, who would flood the cache.
     pub fn skill_log_uncached(&self, name: &Name) -> Result<Bytes> {
         let Some(id) = self.find(&skill_log_path(name))? else { return Ok(Bytes::new()) };
-        self.store.blob(id)
+        Ok(self.store.open_blob(id, true)?.into_bytes()?)
     }
 
     /// Empty if there is none.

@@ -1,6 +1,7 @@
 //! Turning a reviewed submission into one commit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use git2::{ObjectType, Oid};
 use jiff::Timestamp;
@@ -16,9 +17,10 @@ use crate::remote::Submission;
 impl Store {
     /// Checks the tarballs of `submission` against the `review` of its lines, and stores it durably as one commit.
     pub fn accept(&self, review: Review, submission: &Submission) -> Result<()> {
-        self.land(review, submission)?;
+        // A purge that overtook this write may have deleted an object before the write stored it again.
+        self.land(review, submission).inspect_err(|_| drop(self.delete_purged(submission.packages.keys())))?;
         self.tidy();
-        self.purge(submission)
+        self.finish_purges(submission)
     }
 
     fn land(&self, mut review: Review, submission: &Submission) -> Result<()> {
@@ -92,7 +94,12 @@ fn edit(store: Option<&Store>, mut tree: Tree, files: Vec<(&str, Oid)>, objects:
         };
         tree.set_folder(name, edit(store, folder, files, objects)?);
     }
-    add(ObjectType::Tree, tree.to_bytes(), objects)
+    let id = add(ObjectType::Tree, tree.to_bytes(), objects)?;
+    if let Some(store) = store {
+        // The next reader wants just these.
+        store.0.caches.trees.insert(id, Arc::new(tree));
+    }
+    Ok(id)
 }
 
 pub(super) fn add(kind: ObjectType, content: Vec<u8>, objects: &mut Vec<Object>) -> Result<Oid> {

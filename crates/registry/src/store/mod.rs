@@ -14,6 +14,7 @@ mod init;
 mod log_file;
 mod objects;
 pub mod outside;
+mod packs;
 mod repack;
 mod replica;
 mod review;
@@ -39,6 +40,7 @@ pub use self::snapshot::Snapshot;
 pub use self::warm::Warm;
 use crate::directory::{DiskFinder, Finder};
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
+use crate::wire::Content;
 
 const BRANCH: &str = "refs/heads/main";
 
@@ -55,6 +57,7 @@ struct Shared {
     path: PathBuf,
     /// A libgit2 handle serves one thread at a time.
     idle: Mutex<Vec<Repository>>,
+    packs: packs::Packs,
     caches: Caches,
     is_long_lived: bool,
     upstream: Option<upstream::Upstream>,
@@ -82,6 +85,7 @@ impl Store {
         Ok(Self(Arc::new(Shared {
             path,
             idle: Mutex::default(),
+            packs: Default::default(),
             caches,
             is_long_lived,
             upstream,
@@ -138,6 +142,7 @@ impl Store {
     /// Lets go of packs that were deleted.
     fn close_handles(&self) {
         self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.0.packs.close();
     }
 
     fn no_registry(&self) -> Error {
@@ -202,7 +207,27 @@ impl Store {
     }
 
     fn blob(&self, id: Oid) -> Result<Bytes> {
+        Ok(self.open_blob(id, false)?.into_bytes()?)
+    }
+
+    /// A large blob is streamed. Loading the packs' indexes pays only in a server, or for `one_of_many`.
+    fn open_blob(&self, id: Oid, one_of_many: bool) -> Result<Content> {
+        let (packs, may_list) = (&self.0.packs, one_of_many || self.0.is_long_lived);
+        let known = packs.find(id);
+        let is_unknown = known.is_none();
+        if let Some(content) = known.and_then(|packed| packed.blob(id)) {
+            return Ok(content);
+        }
+        if let Some(content) = objects::open_loose(self.path(), id)? {
+            return Ok(content);
+        }
         self.obtain(&[id])?;
-        self.read(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data())))
+        if is_unknown && may_list {
+            packs.list(self.path());
+            if let Some(content) = packs.find(id).and_then(|packed| packed.blob(id)) {
+                return Ok(content);
+            }
+        }
+        self.read(|repository| Ok(Bytes::copy_from_slice(repository.odb()?.read(id)?.data()).into()))
     }
 }

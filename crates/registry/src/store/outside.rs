@@ -2,7 +2,9 @@
 //!
 //! - A tarball is the object `PREFIX/packages/<shard>/<sha256>`, stored before the commit that releases it.
 //! - A purge commits the empty file `purged/<shard>/<sha256>` and then deletes the object. The file stops every
-//!   reader at once, also one that has the tarball in memory. A later release of the same bytes removes it.
+//!   reader at once, also one that has the tarball in memory.
+//! - That file is written only while no live release has the tarball, stays for good, and bars every later release of
+//!   it. So deleting a marked object is safe at any time, however late or often.
 
 mod bucket;
 mod credentials;
@@ -61,18 +63,36 @@ impl Store {
         Ok(true)
     }
 
-    /// Deletes the tarballs that the landed `submission` purges.
-    pub(super) fn purge(&self, submission: &Submission) -> Result<()> {
+    /// Deletes the tarballs that the landed `submission` purges, and all purged ones of a skill that it names with no
+    /// lines, which is how a purge whose deletion failed is finished.
+    pub(super) fn finish_purges(&self, submission: &Submission) -> Result<()> {
         let snapshot = self.snapshot()?;
+        if snapshot.registry()?.packages().is_none() {
+            return Ok(());
+        }
         for (name, lines) in &submission.skills {
-            let log = || SkillLog::read(name.clone(), &snapshot.skill_log(name)?, &*snapshot.registry()?, Check::All);
-            for digest in purged_by(lines, log)? {
-                let (true, Some(bucket)) = (snapshot.is_purged(&digest)?, snapshot.bucket()?) else { continue };
-                let key = package_path(&digest);
-                bucket.delete(&key).map_err(|error| {
+            // The marks decide what goes. The log only says where to look for them.
+            let log =
+                || SkillLog::read(name.clone(), &snapshot.skill_log(name)?, &*snapshot.registry()?, Check::Cached);
+            match lines.is_empty() {
+                true => self.delete_purged(log()?.releases().iter().map(|it| &it.release.digest))?,
+                false => self.delete_purged(purged_by(lines, log)?.iter())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the objects of those `digests` that are marked as purged.
+    pub(super) fn delete_purged<'a>(&self, digests: impl Iterator<Item = &'a Digest>) -> Result<()> {
+        for digest in digests {
+            let snapshot = self.snapshot()?;
+            if snapshot.is_purged(digest)?
+                && let Some(bucket) = snapshot.bucket()?
+            {
+                bucket.delete(&package_path(digest)).map_err(|error| {
                     error
                         .context("the purge is recorded, but its tarball is not deleted")
-                        .hint(format!("it is no longer served; delete `{}/{key}` by hand", bucket.url()))
+                        .hint("it is no longer served; once the object store takes deletions, run the same purge again")
                 })?;
             }
         }

@@ -38,7 +38,7 @@ impl Store {
     /// Checks the lines of `submission`, and not yet its tarballs: a server can refuse before it takes those in.
     pub fn review(&self, submission: &Submission) -> Result<Review> {
         let snapshot = self.snapshot()?;
-        let registry = RegistryLog::read(&snapshot.registry_log()?, Check::All)?;
+        let registry = RegistryLog::clone(&*snapshot.registry()?);
         let skills: Vec<_> = submission.skills.iter().filter(|(_, lines)| !lines.is_empty()).collect();
         let mut additions: Vec<_> = skills.iter().map(|&(name, lines)| (log::skill_log_path(name), lines)).collect();
         if !submission.registry.is_empty() {
@@ -66,7 +66,8 @@ impl Store {
                 purged.retain(|digest| !review.releases.contains_key(digest));
                 spare_shared(&snapshot, &registry, submission, &mut purged)?;
             }
-            review.plan_purges(&snapshot, &purged, is_outside)?;
+            review.plan_purges(&purged, is_outside)?;
+            review.refuse_purged(&snapshot)?;
         }
         review.message = review.describe(additions.iter().map(|(path, _)| path.as_str()));
         for (path, lines) in additions {
@@ -74,7 +75,9 @@ impl Store {
             if text.len() as u64 > MAX_LOG_BYTES {
                 return Err(error!(Invalid, "the log would grow past {} MiB", MAX_LOG_BYTES >> 20).at(path));
             }
-            review.logs.insert(path.clone(), Object::new(ObjectType::Blob, text)?);
+            let log = Object::new(ObjectType::Blob, text)?;
+            self.0.caches.verified.insert(log.id, ());
+            review.logs.insert(path.clone(), log);
             review.rest_on(&snapshot, path)?;
         }
         Ok(review)
@@ -122,20 +125,27 @@ impl Review {
         Ok(self.index.is_none() || self.index == snapshot.root.folder(b"index"))
     }
 
-    fn plan_purges(&mut self, snapshot: &Snapshot, purged: &[Digest], is_outside: bool) -> Result<()> {
+    fn plan_purges(&mut self, purged: &[Digest], is_outside: bool) -> Result<()> {
         for digest in purged {
-            if is_outside {
-                self.logs.insert(purge_mark(digest), Object::new(ObjectType::Blob, Vec::new())?);
-            } else {
-                self.removed.push(log::package_path(digest));
-            }
-        }
-        for digest in self.releases.keys().filter(|_| is_outside) {
-            if snapshot.is_purged(digest)? {
-                self.removed.push(purge_mark(digest));
-            }
+            self.logs.insert(purge_mark(digest), Object::new(ObjectType::Blob, Vec::new())?);
+            self.removed.extend((!is_outside).then(|| log::package_path(digest)));
         }
         Ok(())
+    }
+
+    /// A purged tarball is never released again: its deletion may still be on its way.
+    fn refuse_purged(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let mut faults = Vec::new();
+        for (digest, releases) in &self.releases {
+            let mark = purge_mark(digest);
+            if snapshot.find(&mark)?.is_some() {
+                let (name, Release { version, .. }) = &releases[0];
+                let fault = error!(Invalid, "`{name}@{version}` has the very files of a release that was purged");
+                faults.push(fault.hint("take out what it was purged for, or change any file, and publish again"));
+            }
+            self.read.push((mark, None));
+        }
+        Error::gather(faults, |number| format!("the registry refused {number} tarballs"))
     }
 
     fn rest_on(&mut self, snapshot: &Snapshot, path: String) -> Result<()> {
@@ -198,7 +208,10 @@ fn check_revocations(snapshot: &Snapshot, lines: &str) -> Result<()> {
 type Effects = (Vec<(Name, Release)>, Vec<Digest>);
 
 fn check_skill(snapshot: &Snapshot, registry: &RegistryLog, name: &Name, lines: &str) -> Result<Effects> {
-    let log = SkillLog::read(name.clone(), &snapshot.skill_log(name)?, registry, Check::All)?;
+    let id = snapshot.find(&log::skill_log_path(name))?;
+    let is_verified = id.is_some_and(|id| snapshot.store.0.caches.verified.contains_key(&id));
+    let check = if is_verified { Check::Cached } else { Check::All };
+    let log = SkillLog::read(name.clone(), &snapshot.skill_log(name)?, registry, check)?;
     let log = log.extend(lines.as_bytes(), registry, Check::New)?;
     let mut releases = Vec::new();
     for line in log::lines(lines.as_bytes())? {
@@ -217,9 +230,11 @@ fn spare_shared(
     purged: &mut Vec<Digest>,
 ) -> Result<()> {
     let spellings: Vec<_> = purged.iter().map(Digest::hex).collect();
-    for name in snapshot.names()? {
+    let names = snapshot.names()?;
+    snapshot.obtain_logs(&names)?;
+    for name in names {
         let added = submission.skills.get(&name).map_or("", String::as_str);
-        let text = [&snapshot.skill_log(&name)?, added.as_bytes()].concat();
+        let text = [&snapshot.skill_log_uncached(&name)?, added.as_bytes()].concat();
         if spellings.iter().any(|hex| String::from_utf8_lossy(&text).contains(hex)) {
             let log = SkillLog::read(name, &text, registry, Check::All)?;
             for served in log.releases().iter().filter(|it| !it.yanked.as_ref().is_some_and(|yank| yank.purged)) {

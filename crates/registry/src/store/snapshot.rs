@@ -9,7 +9,7 @@ use skillpkg_format::log::{REGISTRY_LOG, RegistryLog, package_path, skill_log_pa
 use skillpkg_format::{Digest, Name, Result};
 
 use super::tree::Tree;
-use super::{LARGE_BYTES, LogFile, Store, objects};
+use super::{LARGE_BYTES, LogFile, Store};
 use crate::remote::{LogQuery, LogTail, LogUpdate};
 use crate::wire::Content;
 
@@ -63,7 +63,7 @@ impl Snapshot {
         Ok(self.log(&skill_log_path(name))?.text().clone())
     }
 
-    /// A tarball. A large one is streamed, unless `git gc` has moved it into a pack.
+    /// A tarball. A large one is streamed.
     pub fn package(&self, digest: &Digest) -> Result<Option<Content>> {
         self.open_package(digest, true)
     }
@@ -75,12 +75,12 @@ impl Snapshot {
         if let Some(bytes) = cache.get(&id) {
             return Ok(Some(bytes.into()));
         }
-        let bytes = match objects::open_loose(self.store.path(), id)? {
-            Some(content) if content.size() > LARGE_BYTES => return Ok(Some(content)),
-            Some(content) => content.into_bytes()?,
-            None => self.store.blob(id)?,
-        };
-        if may_cache && bytes.len() as u64 <= LARGE_BYTES {
+        let content = self.store.open_blob(id, !may_cache)?;
+        if content.size() > LARGE_BYTES {
+            return Ok(Some(content));
+        }
+        let bytes = content.into_bytes()?;
+        if may_cache {
             cache.insert(id, bytes.clone());
         }
         Ok(Some(bytes.into()))
