@@ -10,9 +10,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use quick_cache::sync::Cache;
-use skillpkg_format::log::RegistryLog;
+use skillpkg_format::log::{Member, RegistryLog};
 use skillpkg_format::token::{Claims, Token};
-use skillpkg_format::{Digest, ErrorKind, Name, Result, error};
+use skillpkg_format::{Digest, ErrorKind, Result, error};
 
 use crate::response::{Refusal, blocking};
 use crate::routes::Server;
@@ -48,14 +48,14 @@ pub fn token_of(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// The member whom `token` admits. A refusal is `ErrorKind::Denied`.
-pub async fn member(server: &Server, token: Option<&str>) -> Result<Name> {
+pub async fn member(server: &Server, token: Option<&str>) -> Result<Member> {
     let token = token.ok_or_else(|| error!(Denied, "this needs the token of a member"))?;
     let claims = server
         .door
         .verified
         .get_or_insert_with(&Digest::of(token), || token.parse().map(|it: Token| Arc::new(it.claims)))?;
     let admit = |registry: &RegistryLog, claims: &Claims, door: &Door| {
-        claims.admit(registry, &door.urls, Timestamp::now()).map(|member| member.name.clone())
+        claims.admit(registry, &door.urls, Timestamp::now()).cloned()
     };
     let warm = server.store.warm().and_then(|warm| warm.registry());
     if let Some(registry) = warm.filter(|registry| registry.member(&claims.key).is_some()) {

@@ -13,7 +13,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde::Serialize;
 use serde_json::json;
-use skillpkg_format::{Name, error};
+use skillpkg_format::{Name, error, log};
 use skillpkg_quality::health::report::{REPORT_FORMAT, Report};
 use skillpkg_registry::http::reports::{REPORTS_PATH, USAGE_PATH};
 
@@ -29,7 +29,7 @@ pub fn routes() -> Router<Server> {
         .route(&format!("/{USAGE_PATH}/{{name}}"), get(usage))
 }
 
-struct Member(Name);
+struct Member(log::Member);
 
 impl FromRequestParts<Server> for Member {
     type Rejection = Response;
@@ -49,7 +49,7 @@ async fn take(State(server): State<Server>, Member(member): Member, body: Body) 
         let report: Report = serde_json::from_slice(&request)
             .map_err(|fault| error!(Invalid, "the request is not a report of format {REPORT_FORMAT}: {fault}"))?;
         let rows = report.rows.len();
-        server.reports.take(member, report).map(|()| private(json!({ "rows": rows })))
+        server.reports.take(&member, report).map(|()| private(json!({ "rows": rows })))
     });
     Ok(answer.await?)
 }

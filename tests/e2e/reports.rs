@@ -122,6 +122,26 @@ fn reports_are_for_members_and_each_keeps_their_own() {
 }
 
 #[test]
+fn the_gate_names_whose_reports_it_counts_and_drops_those_of_a_revoked_key() {
+    let (world, server) = served();
+    let other = second_machine(&world);
+    other.call("orders", json!({ "fail": true }), &[]);
+    let mut report = other.run(["report", "--dry-run"]).ok().json();
+    report["member"] = json!("home");
+    let token = world.member("reader", "reader").run(["token"]).ok().stdout;
+    assert_eq!(post(&format!("{}/api/v1/reports", server.url), token.trim(), &report), 200);
+    call(&world, 2);
+    world.run(["report"]).ok();
+    world.run(["promote", "staging"]).failed().says("2 of 3 calls").says("calls reported by `reader`");
+
+    world.run(["member", "revoke", "reader"]).ok();
+    assert_eq!(callers(&world), ["shop dev 1.0.0 2"]);
+    world.run(["promote", "staging", "--dry-run"]).ok();
+    other.run(["report"]).ok();
+    assert_eq!(callers(&world), ["shop dev 1.0.0 3"]);
+}
+
+#[test]
 fn the_gate_and_stats_add_reports_to_the_local_log() {
     let (world, server) = served();
     let other = second_machine(&world);

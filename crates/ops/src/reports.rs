@@ -69,8 +69,7 @@ impl Reporting<'_> {
         let mut requests = Vec::new();
         for report in reports {
             let rows = Vec::from_iter(report.rows.iter().filter(is_its_own).cloned());
-            let request = |rows: &[Row]| Report { project: report.project.clone(), rows: rows.to_vec(), ..*report };
-            requests.extend(rows.chunks(MOST_ROWS).map(request));
+            requests.extend(rows.chunks(MOST_ROWS).map(|rows| report.with_rows(rows.to_vec())));
         }
         Ok(requests)
     }
@@ -88,10 +87,19 @@ impl Reporting<'_> {
         }
         let own = local.iter().map(|file| Meter::reporter_of(file)).collect::<Result<Vec<_>>>()?;
         let reports = answers.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        let rows = reports.filter(|report| !own.contains(&Some(report.reporter))).flat_map(|report| report.rows);
         let is_wanted =
             |row: &Row| filter.skill.as_ref().is_none_or(|it| *it == row.skill) && row.counts.last >= filter.since;
-        Ok(Some(rows.filter(is_wanted).collect()))
+        let (mut rows, mut senders) = (Vec::new(), BTreeSet::new());
+        for mut report in reports.filter(|report| !own.contains(&Some(report.reporter))) {
+            report.rows.retain(is_wanted);
+            senders.extend(report.member.filter(|_| !report.rows.is_empty()).map(|member| format!("`{member}`")));
+            rows.extend(report.rows);
+        }
+        // Any member can report under a project's name, so whoever acts on the figures is told whose they are.
+        if !senders.is_empty() {
+            self.observer.note(&format!("counting the calls reported by {}", Vec::from_iter(senders).join(", ")));
+        }
+        Ok(Some(rows.into_iter().collect()))
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Page {
 pub struct Frame {
     /// The way from this page to the front page.
     pub root: &'static str,
-    /// Who is signed in, on a private server.
+    /// Who is signed in.
     pub member: Option<Name>,
 }
 

@@ -14,21 +14,21 @@ use super::layout::{Frame, Page};
 use crate::auth::{self, COOKIE_NAME};
 use crate::routes::Server;
 
+/// With this query, a page of a public server asks for a token as a private one does.
+pub const SIGN_IN: &str = "sign-in";
+
 /// The guard of every page: on a private server, a handler that takes a `Frame` runs only for a member.
 impl FromRequestParts<Server> for Frame {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, server: &Server) -> Result<Self, Response> {
         let frame = Self::at(&request.uri);
-        if server.door.is_public {
-            return Ok(frame);
-        }
-        match auth::token_of(&request.headers) {
-            None => Err(form(server, &frame, None)),
-            token => match auth::member(server, token).await {
-                Ok(member) => Ok(Self { member: Some(member), ..frame }),
-                Err(error) => Err(form(server, &frame, Some(error))),
-            },
+        let admits_strangers = server.door.is_public && request.uri.query() != Some(SIGN_IN);
+        let token = auth::token_of(&request.headers);
+        match auth::member(server, token).await {
+            Ok(member) => Ok(Self { member: Some(member.name), ..frame }),
+            Err(_) if admits_strangers => Ok(frame),
+            Err(error) => Err(form(server, &frame, token.and(Some(error)))),
         }
     }
 }
@@ -42,7 +42,7 @@ fn form(server: &Server, frame: &Frame, refusal: Option<Error>) -> Response {
     let content = html! {
         form.card.narrow method="post" {
             h1 { "Sign in" }
-            p.quiet { "This registry is private. A member gets a token with:" }
+            p.quiet { @if !server.door.is_public { "This registry is private. " } "A member gets a token with:" }
             pre.command { "skillpkg token --registry " (server.url) }
             @if let Some(error) = refusal { p.banner.danger.sentence role="alert" { (error) } }
             label for="token" { "Token" }

@@ -13,6 +13,7 @@ use skillpkg_registry::directory::{Dependent, Finder};
 use super::chart;
 use super::layout::{Frame, Page};
 use super::package::Packages;
+use super::session::SIGN_IN;
 use crate::response::{blocking, for_client};
 use crate::routes::Server;
 
@@ -30,11 +31,12 @@ pub async fn page(
     Path(name): Path<String>,
     Query(choice): Query<Choice>,
 ) -> Response {
+    let is_member = frame.member.is_some();
     let page = async {
         let name: Name = name.parse().map_err(|_| error!(NotFound, "no skill has this name"))?;
         let used = name.clone();
         let dependents = server.directory.read(move |directory| directory.dependents(&used)).await?;
-        blocking(move || render(&server, &packages, &name, choice.version, &dependents)).await
+        blocking(move || render(&server, &packages, &name, choice.version, &dependents, is_member)).await
     };
     frame.answer(page.await)
 }
@@ -45,6 +47,7 @@ fn render(
     name: &Name,
     version: Option<Version>,
     dependents: &[Dependent],
+    is_member: bool,
 ) -> Result<Page> {
     let snapshot = server.store.snapshot().map_err(|error| error.with_kind(ErrorKind::Io))?;
     let registry = snapshot.registry()?;
@@ -58,7 +61,7 @@ fn render(
     let (release, is_latest) = (&shown.release, shown.entry == latest.entry);
     let is_purged = shown.yanked.as_ref().is_some_and(|yank| yank.purged);
     let package = (!is_purged).then(|| packages.get(&snapshot, name, shown).map_err(for_client));
-    let usage = usage(server, &log).map_err(for_client);
+    let usage = is_member.then(|| usage(server, &log).map_err(for_client));
     let dependencies = release.dependencies.iter().map(|(name, range)| (name, range.to_string()));
     let dependents = dependents.iter().map(|it| (&it.name, format!("needs {}", it.range)));
     let content = html! {
@@ -89,9 +92,11 @@ fn render(
                     None => {}
                 }
                 @match &usage {
-                    Ok(rows) if rows.is_empty() && release.kind != Kind::Function => {}
-                    Ok(rows) => (chart::section(rows)),
-                    Err(error) => p.banner.danger { "Reported calls cannot be shown: " (error) },
+                    None if release.kind != Kind::Function => {}
+                    None => p.quiet { "Members who " a href={ "?" (SIGN_IN) } { "sign in" } " also see reported calls." },
+                    Some(Ok(rows)) if rows.is_empty() && release.kind != Kind::Function => {}
+                    Some(Ok(rows)) => (chart::section(rows)),
+                    Some(Err(error)) => p.banner.danger { "Reported calls cannot be shown: " (error) },
                 }
             }
             aside {

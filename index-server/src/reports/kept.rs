@@ -1,9 +1,11 @@
 //! The reports that members have sent.
 //!
-//! - A file holds one reporter's rows and the member who sent them, and is named by its hash, so it never changes.
+//! - A file holds one reporter's rows and the key that sent them, and is named by its hash, so it never changes.
 //! - An update writes a new file, then deletes those that it has taken in. If two replicas do so at once both files
 //!   stay, and readers join them.
-//! - A reporter belongs to the member who first sent it.
+//! - Files of two keys are never joined, so nobody can change what another sent. A reporter that another key has sent
+//!   is refused, as its calls would count twice.
+//! - The files of a revoked key no longer count.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -11,7 +13,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use skillpkg_format::{Digest, Name, Result, error};
+use skillpkg_format::log::{Member, RegistryLog};
+use skillpkg_format::{Digest, Name, PublicKey, Result, error};
 use skillpkg_quality::health::Counts;
 use skillpkg_quality::health::report::{KEPT_DAYS, RECENT_DAYS, REPORT_FORMAT, Report, Row, Usage};
 use skillpkg_registry::store::Store;
@@ -24,10 +27,17 @@ const LISTINGS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    member: Name,
+    key: PublicKey,
     report: Report,
     #[serde(skip)]
     size: usize,
+}
+
+impl Stored {
+    /// Who sent it, if they are still a member.
+    fn sender<'a>(&self, registry: &'a RegistryLog) -> Option<&'a Name> {
+        registry.member(&self.key).filter(|member| member.revoked.is_none()).map(|member| &member.name)
+    }
 }
 
 /// By file name.
@@ -58,48 +68,56 @@ impl Reports {
         Ok(sums.into_iter().map(|((project, env, version), counts)| Usage { project, env, version, counts }).collect())
     }
 
-    /// One report for each reporter, of the rows that are `wanted`, which also sees their project.
+    /// One report for each reporter and key, of the rows that are `wanted`, which also sees their project.
     pub(super) fn select(&self, wanted: impl Fn(&str, &Row) -> bool) -> Result<Vec<Report>> {
         let (now, mut reports) = (Timestamp::now(), BTreeMap::new());
-        for Stored { report, .. } in self.files(&self.shelf()?)?.values().map(Arc::as_ref) {
+        let registry = self.store.snapshot()?.registry()?;
+        for stored in self.files(&self.shelf()?)?.values() {
+            let (report, Some(member)) = (&stored.report, stored.sender(&registry)) else { continue };
             let rows = report.rows.iter().filter(|row| wanted(&report.project, row) && row.is_within(KEPT_DAYS, now));
             let rows: Vec<_> = rows.cloned().collect();
             if !rows.is_empty() {
-                let empty = || Report { project: report.project.clone(), rows: Vec::new(), ..*report };
-                reports.entry(report.reporter).or_insert_with(empty).update(rows);
+                let empty = || Report { member: Some(member.clone()), ..report.with_rows(Vec::new()) };
+                reports.entry((report.reporter, stored.key.to_string())).or_insert_with(empty).update(rows);
             }
         }
         Ok(reports.into_values().collect())
     }
 
     /// Stores `report`, and deletes the files that have expired.
-    pub(super) fn take(&self, member: Name, mut report: Report) -> Result<()> {
+    pub(super) fn take(&self, member: &Member, mut report: Report) -> Result<()> {
         report.check()?;
         let _turn = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
         let (shelf, now) = (self.shelf()?, Timestamp::now());
         let (files, mut replaced, mut used) = (self.files(&shelf)?, Vec::new(), 0);
+        let (registry, mut rival, mut is_own) = (self.store.snapshot()?.registry()?, None, false);
+        report.member = None;
         report.update([]);
         for (name, old) in files.iter() {
             if !old.report.rows.iter().any(|row| row.is_within(KEPT_DAYS, now)) {
                 replaced.push(name);
             } else if old.report.reporter != report.reporter {
-                used += if old.member == member { old.size } else { 0 };
-            } else if old.member == member {
+                used += if old.key == member.key { old.size } else { 0 };
+            } else if old.key == member.key {
                 report.update(old.report.rows.iter().cloned());
                 replaced.push(name);
+                is_own = true;
             } else {
-                return Err(error!(Denied, "this call log is reported by the member `{}`", old.member)
-                    .hint("report with that member's key or token, or move the log away to start a new one"));
+                rival = rival.or(old.sender(&registry));
             }
+        }
+        if let Some(rival) = rival.filter(|_| !is_own) {
+            return Err(error!(Denied, "this call log is reported by the member `{rival}`")
+                .hint("report with that member's key or token, or move the log away to start a new one"));
         }
         report.rows.retain(|row| row.is_within(KEPT_DAYS, now));
         if report.rows.is_empty() {
             return Ok(());
         }
-        let bytes = serde_json::to_vec(&Stored { member: member.clone(), report, size: 0 }).expect("it is plain data");
+        let bytes = serde_json::to_vec(&Stored { key: member.key, report, size: 0 }).expect("it is plain data");
         if used + bytes.len() > MOST_BYTES_OF_MEMBER {
             let limit = MOST_BYTES_OF_MEMBER >> 20;
-            return Err(error!(Invalid, "the reports of `{member}` would pass the limit of {limit} MiB")
+            return Err(error!(Invalid, "the reports of `{}` would pass the limit of {limit} MiB", member.name)
                 .hint("give each project a member of its own"));
         }
         let name = format!("{}.json", Digest::of(&bytes).hex());

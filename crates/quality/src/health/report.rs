@@ -1,6 +1,7 @@
 //! A report: the calls of one log file as counts, which is all that ever leaves a machine.
 //!
 //! - It is one JSON object with `format` 1, the `project`, the `reporter` and `rows`.
+//! - In a server's answer it also has `member`, who sent it. What a request says there is ignored.
 //! - A row counts the calls of one release in one environment on one day in UTC.
 //! - The reporter is the hash of the file's first record, which holds a keyed hash and so cannot be guessed. It is the
 //!   same after rotation and in a copy, differs between machines, and needs nothing written.
@@ -36,6 +37,8 @@ pub struct Report {
     pub format: u32,
     pub project: String,
     pub reporter: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<Name>,
     pub rows: Vec<Row>,
 }
 
@@ -92,6 +95,11 @@ fn is_label(text: &str) -> bool {
 }
 
 impl Report {
+    /// A report like this one, of other rows.
+    pub fn with_rows(&self, rows: Vec<Row>) -> Self {
+        Self { project: self.project.clone(), member: self.member.clone(), rows, ..*self }
+    }
+
     /// Checks the rules and limits of one request.
     pub fn check(&self) -> Result<()> {
         if self.format != REPORT_FORMAT {
@@ -170,7 +178,13 @@ impl Meter {
                 }));
             }
         }
-        Some(Report { format: REPORT_FORMAT, project: project.to_owned(), reporter: self.reporter?, rows })
+        Some(Report {
+            format: REPORT_FORMAT,
+            project: project.to_owned(),
+            reporter: self.reporter?,
+            member: None,
+            rows,
+        })
     }
 
     fn end_line(&mut self) {
