@@ -1,10 +1,11 @@
 //! `/.well-known/agent-skills/index.json`, in the Agent Skills discovery format 0.2.0, for other installers.
 //!
 //! They drop in silence what is past their limits. So names and descriptions are fitted to those limits here, and a
-//! tarball that is past them is left out, with the reason in the server's log.
+//! tarball that is past them is left out, with the reason in the server's log. The format has no field for a
+//! deprecation, so its notice opens the description.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -14,7 +15,7 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use bytes::Bytes;
 use serde_json::json;
-use skillpkg_format::log::{Check, Release, SkillLog, package_path};
+use skillpkg_format::log::{Check, Head, RegistryLog, Release, SkillLog, package_path};
 use skillpkg_format::{Digest, ErrorKind, Name, Result, bail, tarball};
 use skillpkg_registry::store::Snapshot;
 use tokio::sync::Mutex;
@@ -27,14 +28,25 @@ const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json
 const MAX_DESCRIPTION_UNITS: usize = 1024;
 const MAX_FILES: usize = 1000;
 const MAX_UNPACKED_BYTES: u64 = 50 << 20;
+/// More of a tarball than this waits in a temporary file while it is checked.
+const MEMORY_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 struct Index {
     /// The commit that `json` describes.
     commit: String,
+    /// Of `registry.log` there. When that grows, any log may mean something else.
+    registry: Option<Head>,
     json: Bytes,
-    /// Whether each release is listed, by the digest of its log entry, so that a tarball is opened once.
-    verdicts: HashMap<Digest, bool>,
+    skills: BTreeMap<Name, Latest>,
+}
+
+/// What is known of a skill's latest release.
+struct Latest {
+    /// The digest of its log entry, so that its tarball is opened once. `None` while that is missing.
+    judged: Option<Digest>,
+    /// As text, which for a large registry is a fraction of the memory. `None` if it is left out.
+    listing: Option<Box<str>>,
 }
 
 pub fn routes() -> Router<Server> {
@@ -57,55 +69,93 @@ impl Index {
             return Ok(());
         }
         let registry = snapshot.registry()?;
-        let mut names = snapshot.names()?;
-        // Of two skills that come to one name, the one that needed no change keeps it.
-        names.sort_by_cached_key(|name| fitted_name(name) != name.key().replace('_', "-"));
-        let mut entries = BTreeMap::new();
+        let changed = match self.registry == Some(registry.head()) {
+            true => snapshot.changed_since(&self.commit)?,
+            false => None,
+        };
+        let mut names = changed.map_or_else(|| snapshot.names(), Ok)?;
+        let is_doubtful = |latest: &Latest| latest.judged.is_none() || self.registry != Some(registry.head());
+        names.extend(self.skills.iter().filter(|(_, latest)| is_doubtful(latest)).map(|(name, _)| name.clone()));
+        names.sort_unstable();
+        names.dedup();
+        // A failure from here on leaves the skills between two commits, so the next request must read them all.
+        (self.commit, self.registry) = Default::default();
         for name in names {
-            let left_out = |reason: &str| tracing::warn!(skill = %name, ?reason, "left out of the discovery index");
-            let log = SkillLog::read(name.clone(), &snapshot.skill_log_uncached(&name)?, &registry, Check::Runs);
-            let Ok(log) = log.inspect_err(|error| left_out(&error.to_string())) else { continue };
-            let Some(latest) = log.latest().filter(|latest| latest.yanked.is_none()) else { continue };
-            let release = &latest.release;
-            if let Entry::Vacant(unknown) = self.verdicts.entry(latest.entry) {
-                let Some(content) = snapshot.open_package(&release.digest, false)? else {
-                    left_out("its tarball is missing");
-                    continue;
-                };
-                let verdict = is_installable(log.name(), release, &content.into_bytes()?);
-                unknown.insert(verdict.inspect_err(|it| left_out(&it.to_string())).unwrap_or(false));
-            }
-            if !self.verdicts[&latest.entry] {
-                continue;
-            }
-            let fitted = fitted_name(&name);
-            if entries.contains_key(&fitted) {
-                left_out(&format!("another skill is listed as `{fitted}`"));
-                continue;
-            }
-            let entry = json!({
-                "name": fitted,
-                "type": "archive",
-                "description": fitted_description(&release.description),
-                "url": format!("../../{}", package_path(&release.digest)),
-                "digest": release.digest,
-            });
-            entries.insert(fitted, entry.to_string());
+            match read_latest(snapshot, &registry, &name, self.skills.get(&name))? {
+                Some(latest) => self.skills.insert(name, latest),
+                None => self.skills.remove(&name),
+            };
         }
-        // Entries are held as text, which for a large registry is a fraction of the memory.
-        let skills = entries.into_values().collect::<Vec<_>>().join(",");
-        self.json = format!(r#"{{"$schema":"{SCHEMA}","skills":[{skills}]}}"#).into();
-        self.commit = snapshot.commit();
+        self.json = self.to_json();
+        (self.commit, self.registry) = (snapshot.commit(), Some(registry.head()));
         Ok(())
+    }
+
+    fn to_json(&self) -> Bytes {
+        let listed = self.skills.iter().filter_map(|(name, latest)| Some((name, latest.listing.as_deref()?)));
+        let mut listed: Vec<_> = listed.map(|(name, listing)| (fitted_name(name), name, listing)).collect();
+        // Of two skills that come to one name, the one that needed no change keeps it.
+        let is_changed = |fitted: &str, name: &Name| *fitted != name.key().replace('_', "-");
+        listed.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| is_changed(&a.0, a.1).cmp(&is_changed(&b.0, b.1))));
+        let mut json = format!(r#"{{"$schema":"{SCHEMA}","skills":["#);
+        for (place, rivals) in listed.chunk_by(|a, b| a.0 == b.0).enumerate() {
+            json.extend([if place > 0 { "," } else { "" }, rivals[0].2]);
+            for (fitted, name, _) in &rivals[1..] {
+                left_out(name, format!("another skill is listed as `{fitted}`"));
+            }
+        }
+        (json + "]}").into()
     }
 }
 
+fn left_out(name: &Name, reason: impl ToString) {
+    tracing::warn!(skill = %name, reason = ?reason.to_string(), "left out of the discovery index");
+}
+
+/// `None` if no release of the skill can be installed.
+fn read_latest(
+    snapshot: &Snapshot,
+    registry: &RegistryLog,
+    name: &Name,
+    earlier: Option<&Latest>,
+) -> Result<Option<Latest>> {
+    let log = SkillLog::read(name.clone(), &snapshot.skill_log_uncached(name)?, registry, Check::Runs);
+    let Ok(log) = log.inspect_err(|error| left_out(name, error)) else { return Ok(None) };
+    let Some(latest) = log.latest().filter(|latest| latest.yanked.is_none()) else { return Ok(None) };
+    let release = &latest.release;
+    let is_listed = if let Some(earlier) = earlier.filter(|earlier| earlier.judged == Some(latest.entry)) {
+        earlier.listing.is_some()
+    } else if let Some(mut content) = snapshot.open_package(&release.digest, false)? {
+        let mut file = tempfile::spooled_tempfile(MEMORY_BYTES);
+        io::copy(&mut content, &mut file)?;
+        is_installable(log.name(), release, file).inspect_err(|error| left_out(name, error)).unwrap_or(false)
+    } else {
+        left_out(name, "its tarball is missing");
+        return Ok(Some(Latest { judged: None, listing: None }));
+    };
+    let listing = || {
+        let notice = log.deprecation(&release.version).map(|flag| format!("This skill {}. ", flag.notice()));
+        let listing = json!({
+            "name": fitted_name(name),
+            "type": "archive",
+            "description": fitted_description(&(notice.unwrap_or_default() + &release.description)),
+            "url": format!("../../{}", package_path(&release.digest)),
+            "digest": release.digest,
+        });
+        listing.to_string().into()
+    };
+    Ok(Some(Latest { judged: Some(latest.entry), listing: is_listed.then(listing) }))
+}
+
 /// False for a skill with no `SKILL.md`, and an error for one that other installers would drop or damage.
-fn is_installable(name: &Name, release: &Release, bytes: &[u8]) -> Result<bool> {
-    if Digest::of(bytes) != release.digest {
+fn is_installable(name: &Name, release: &Release, mut file: impl Read + Seek) -> Result<bool> {
+    file.rewind()?;
+    if Digest::of_reader(&mut file)?.0 != release.digest {
         bail!(Untrusted, "its tarball does not match its digest");
     }
-    let (contents, text) = tarball::instructions(bytes)?;
+    file.rewind()?;
+    let (contents, text) = tarball::instructions(&mut file)?;
+    file.rewind()?;
     contents.check_release(name, release)?;
     let (manifest, files) = (&contents.manifest, &contents.files);
     let Some(spelling) = &manifest.skill_md else { return Ok(false) };
@@ -120,7 +170,7 @@ fn is_installable(name: &Name, release: &Release, bytes: &[u8]) -> Result<bool> 
         bail!(Invalid, "it has more than {MAX_FILES} files");
     } else if files.iter().map(|file| file.size).sum::<u64>() > MAX_UNPACKED_BYTES {
         bail!(Invalid, "it unpacks to more than {} MiB", MAX_UNPACKED_BYTES >> 20);
-    } else if tarball::has_long_names(bytes)? {
+    } else if tarball::has_long_names(file)? {
         bail!(Invalid, "it has a path too long for a ustar header");
     }
     Ok(true)

@@ -109,7 +109,7 @@ fn the_list_is_paged_and_searched() {
 }
 
 #[test]
-fn the_chart_sums_projects_without_naming_them() {
+fn only_members_see_reported_calls_and_no_page_names_a_project() {
     let (world, server) = public([Skill::function("half@1.0.0", "def run(n):\n    return {'part': 1 / n}\n")]);
     for (project, n) in [("billing-desk", 0), ("support-desk", 2)] {
         let user = world.project(project).variable("SKILL_REPO_URL", &server.url);
@@ -117,9 +117,23 @@ fn the_chart_sums_projects_without_naming_them() {
         user.call("half", json!({ "n": n }), &[]);
         user.run(["report"]).ok();
     }
-    let page = page(&server, "skills/half");
-    shows(&page, &["<svg", "2 calls · 50% success"]);
-    assert!(!page.contains("-desk"), "{page}");
+    let token = world.run(["token", "--registry", &server.url]).ok().stdout;
+    let cookie = format!("skillpkg_token={}", token.trim());
+    for path in ["skills/half", "skills/half?sign-in"] {
+        let (_, page) = get_with(&server, path, ("Cookie", &cookie));
+        shows(&page, &["<svg", "2 calls · 50% success", "Sign out"]);
+        assert!(!page.contains("-desk"), "{page}");
+    }
+
+    shows(&page(&server, "skills/half"), &["href=\"?sign-in\""]);
+    let open = ["", "?q=half", "skills/half", "skills/half?version=1.0.0", "api/v1/search", "metrics", INDEX];
+    let closed = ["skills/half?sign-in", "api/v1/usage/half", "api/v1/reports?project=billing-desk&env=dev"];
+    for (path, expected) in open.map(|path| (path, 200)).into_iter().chain(closed.map(|path| (path, 401))) {
+        for header in [("Accept", "*/*"), ("Cookie", "skillpkg_token=wrong")] {
+            let (status, text) = get_with(&server, path, header);
+            assert!(status == expected && !text.contains("2 calls") && !text.contains("-desk"), "{path}: {text}");
+        }
+    }
 }
 
 #[test]
@@ -185,4 +199,24 @@ fn the_discovery_index_holds_only_what_other_installers_take() {
         let bytes = agent().get(url).call().unwrap().into_body().read_to_vec().unwrap();
         assert_eq!((&entry["type"], &entry["digest"]), (&json!("archive"), &json!(Digest::of(bytes))));
     }
+}
+
+#[test]
+fn the_discovery_index_follows_deprecations_and_revocations() {
+    let (world, server) = public([described("old", "Finds orders.", ""), described("new", "Looks orders up.", "")]);
+    let descriptions = || {
+        let index: Value = serde_json::from_str(&page(&server, INDEX)).unwrap();
+        Vec::from_iter(index["skills"].as_array().unwrap().iter().map(|it| it["description"].clone()))
+    };
+    let plain = ["Looks orders up.", "Finds orders."];
+    assert_eq!(descriptions(), plain);
+    world.run(["deprecate", "old", "--reason", "slow", "--replacement", "new@^1"]).ok();
+    assert_eq!(descriptions()[1], "This skill is deprecated: slow; use `new@^1` instead. Finds orders.");
+    world.run(["deprecate", "old", "--undo"]).ok();
+    assert_eq!(descriptions(), plain);
+
+    world.member("publisher", "publisher").publish([Skill::new("voided@1.0.0")]).ok();
+    assert_eq!(descriptions().len(), 3);
+    world.run(["member", "revoke", "publisher", "--since", "2020-01-01"]).ok();
+    assert_eq!(descriptions(), plain);
 }
