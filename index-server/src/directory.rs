@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use skillpkg_format::{ErrorKind, Result};
+use skillpkg_format::{ErrorKind, Result, error};
 use skillpkg_registry::directory::{Directory, QUICKLY_BUILT};
 use skillpkg_registry::store::{Snapshot, Store};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
@@ -58,7 +58,16 @@ impl LiveDirectory {
         let (this, mut directory) = (self.clone(), self.directory.clone().write_owned().await);
         blocking(move || {
             // The branch is read under the lock, so that the directory never steps back.
-            directory.follow(&this.snapshot()?)?;
+            let snapshot = this.snapshot()?;
+            if !this.is_built.load(Ordering::Relaxed) && snapshot.has_more_skills_than(QUICKLY_BUILT)? {
+                giving_way(|| directory.follow(&snapshot))?;
+            } else {
+                directory.follow(&snapshot)?;
+            }
+            if let Some(first) = directory.faults().next() {
+                let skills = directory.faults().len();
+                tracing::warn!(skills, first = ?first.to_string(), "search leaves out the text of some skills");
+            }
             if !this.is_built.swap(true, Ordering::Relaxed) {
                 tracing::info!(skills = directory.len(), "indexed");
             }
@@ -70,4 +79,15 @@ impl LiveDirectory {
     fn snapshot(&self) -> Result<Snapshot> {
         self.store.snapshot().map_err(|error| error.with_kind(ErrorKind::Io))
     }
+}
+
+/// Runs `work` on threads that give way to those of requests.
+fn giving_way(work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+    let lower_priority = |_| {
+        // Elsewhere this would slow the whole process, and for good.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+    };
+    let pool = rayon::ThreadPoolBuilder::new().start_handler(lower_priority).build();
+    pool.map_err(|fault| error!(Io, "cannot start a thread: {fault}"))?.install(work)
 }

@@ -18,7 +18,7 @@ use skillpkg_format::{Digest, ErrorKind, Name, Result, error};
 use skillpkg_registry::store::Snapshot;
 use skillpkg_registry::wire::{self, MAX_QUERY_BYTES, MEDIA_TYPE, Names};
 
-use crate::response::{Refusal, bad_request, blocking, body_of, for_client};
+use crate::response::{Refusal, bad_request, blocking, body_in_memory, body_of, for_client};
 use crate::routes::Server;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -114,8 +114,13 @@ pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
         digests.retain(|&digest| seen.insert(digest));
         let snapshot = store.snapshot_for(&query, &digests)?;
         let update = snapshot.logs(&query)?;
-        let packages = snapshot.packages(digests).map(|found| found.map_err(for_client));
-        Ok(([(CONTENT_TYPE, MEDIA_TYPE)], body_of(wire::encode_reply(update, packages))?))
+        let warm = snapshot.warm();
+        let cached = digests.iter().map(|digest| Some((*digest, warm.package(&package_path(digest))?.into())));
+        let body = match cached.collect::<Option<Vec<_>>>() {
+            Some(packages) => body_in_memory(wire::encode_reply(update, packages.into_iter().map(Ok))),
+            None => body_of(wire::encode_reply(update, snapshot.packages(digests).map(|it| it.map_err(for_client)))),
+        };
+        Ok(([(CONTENT_TYPE, MEDIA_TYPE)], body?))
     })
     .await
 }

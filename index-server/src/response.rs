@@ -1,6 +1,7 @@
 //! Errors and long bodies as HTTP responses, and the way off the async threads.
 
 use std::io::{self, Read};
+use std::iter;
 
 use axum::Json;
 use axum::body::Body;
@@ -12,6 +13,8 @@ use skillpkg_format::{Error, ErrorKind, Result, error};
 
 /// How much of a body is read, and then written, at once.
 const CHUNK_BYTES: usize = 256 << 10;
+/// The same where a chunk costs no change of thread. The allocator reuses this size, and the processor's cache holds it.
+const SMALL_CHUNK_BYTES: usize = 64 << 10;
 
 /// Runs work that may touch the disk or wait for a lock.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -63,19 +66,30 @@ pub fn bad_request(fault: io::Error) -> Error {
 ///
 /// Later chunks are read only as the client takes them, so a slow client holds one chunk and no thread.
 pub fn body_of(mut reader: impl Read + Send + 'static) -> Result<Body> {
-    let first = chunk_of(&mut reader)?;
+    let first = chunk_of(&mut reader, CHUNK_BYTES)?;
     if first.len() < CHUNK_BYTES {
         return Ok(first.into());
     }
     let rest = stream::try_unfold(reader, async |mut reader| {
-        let next = blocking(move || Ok((chunk_of(&mut reader)?, reader))).await.map_err(for_client)?;
+        let next = blocking(move || Ok((chunk_of(&mut reader, CHUNK_BYTES)?, reader))).await.map_err(for_client)?;
         Result::<_>::Ok((!next.0.is_empty()).then_some(next))
     });
     Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
 }
 
-fn chunk_of(reader: &mut impl Read) -> io::Result<Bytes> {
-    let mut chunk = Vec::new();
-    reader.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+/// As [`body_of`], for a reader that never waits, and so can be read on the connection's own thread.
+pub fn body_in_memory(mut reader: impl Read + Send + 'static) -> Result<Body> {
+    let first = chunk_of(&mut reader, SMALL_CHUNK_BYTES)?;
+    if first.len() < SMALL_CHUNK_BYTES {
+        return Ok(first.into());
+    }
+    let rest = iter::repeat_with(move || chunk_of(&mut reader, SMALL_CHUNK_BYTES));
+    let rest = rest.take_while(|chunk| !chunk.as_ref().is_ok_and(Bytes::is_empty));
+    Ok(Body::from_stream(stream::iter(iter::once(Ok(first)).chain(rest))))
+}
+
+fn chunk_of(reader: &mut impl Read, size: usize) -> io::Result<Bytes> {
+    let mut chunk = Vec::with_capacity(size);
+    reader.take(size as u64).read_to_end(&mut chunk)?;
     Ok(chunk.into())
 }

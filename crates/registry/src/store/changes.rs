@@ -47,7 +47,7 @@ impl Snapshot {
     /// As [`Self::skill_log`], for a reader of all logs, who would flood the cache.
     pub fn skill_log_uncached(&self, name: &Name) -> Result<Bytes> {
         let Some(id) = self.find(&skill_log_path(name))? else { return Ok(Bytes::new()) };
-        Ok(self.store.open_blob(id, true)?.into_bytes()?)
+        self.store.log_text(id, true)
     }
 
     /// Empty if there is none.

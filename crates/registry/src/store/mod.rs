@@ -40,7 +40,7 @@ pub use self::snapshot::Snapshot;
 pub use self::warm::Warm;
 use crate::directory::{DiskFinder, Finder};
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
-use crate::wire::Content;
+use crate::wire::{Content, MAX_LOG_BYTES};
 
 const BRANCH: &str = "refs/heads/main";
 
@@ -206,25 +206,29 @@ impl Store {
         self.0.caches.trees.get_or_insert_with(&id, read)
     }
 
-    fn blob(&self, id: Oid) -> Result<Bytes> {
-        Ok(self.open_blob(id, false)?.into_bytes()?)
+    fn log_text(&self, id: Oid, one_of_many: bool) -> Result<Bytes> {
+        Ok(self.open_blob(id, MAX_LOG_BYTES, one_of_many)?.into_bytes()?)
     }
 
-    /// A large blob is streamed. Loading the packs' indexes pays only in a server, or for `one_of_many`.
-    fn open_blob(&self, id: Oid, one_of_many: bool) -> Result<Content> {
-        let (packs, may_list) = (&self.0.packs, one_of_many || self.0.is_long_lived);
-        let known = packs.find(id);
-        let is_unknown = known.is_none();
-        if let Some(content) = known.and_then(|packed| packed.blob(id)) {
+    /// Streams a blob above `held_bytes`. Loading the packs' indexes pays only in a server, or for `one_of_many`.
+    fn open_blob(&self, id: Oid, held_bytes: u64, one_of_many: bool) -> Result<Content> {
+        // A damaged blob falls through to libgit2, which names the damage.
+        let take = |content: Content| match content.size() > held_bytes {
+            true => Some(content),
+            false => packs::intact(content, id).map(Content::from),
+        };
+        let known = self.0.packs.find(id);
+        let may_list = known.is_none() && (one_of_many || self.0.is_long_lived);
+        if let Some(content) = known.and_then(|packed| take(packed.blob()?)) {
             return Ok(content);
         }
-        if let Some(content) = objects::open_loose(self.path(), id)? {
+        if let Some(content) = objects::open_loose(self.path(), id)?.and_then(take) {
             return Ok(content);
         }
         self.obtain(&[id])?;
-        if is_unknown && may_list {
-            packs.list(self.path());
-            if let Some(content) = packs.find(id).and_then(|packed| packed.blob(id)) {
+        if may_list {
+            self.0.packs.list(self.path());
+            if let Some(content) = self.0.packs.find(id).and_then(|packed| take(packed.blob()?)) {
                 return Ok(content);
             }
         }

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use bytes::Bytes;
 use flate2::bufread::ZlibDecoder;
 use git2::{ObjectType, Oid};
 use sha1::{Digest as _, Sha1};
@@ -86,26 +87,30 @@ impl Pack {
 }
 
 impl Packed {
-    /// The blob `id`, streamed if it is large. `None` for a delta, or for damage, which libgit2 then names.
-    pub fn blob(self, id: Oid) -> Option<Content> {
+    /// Streams it, if it is a blob and not a delta.
+    pub fn blob(self) -> Option<Content> {
         let mut reader = BufReader::with_capacity(4096, self);
         let mut next = || (&mut reader).bytes().next()?.ok();
         // The type and the low four bits of the size, then seven more bits a byte while the top bit is set.
-        let mut byte = next().filter(|byte| i32::from(byte >> 4 & 7) == ObjectType::Blob.raw() as i32)?;
+        let mut byte = next().filter(|byte| i32::from(byte >> 4 & 7) == ObjectType::Blob.raw())?;
         let (mut size, mut shift) = (u64::from(byte & 0xf), 4);
         while byte & 0x80 != 0 {
             byte = next()?;
             size |= u64::from(byte & 0x7f).checked_shl(shift)?;
             shift += 7;
         }
-        if size > LARGE_BYTES {
-            return Some(Content::stream(size, ZlibDecoder::new(BufReader::with_capacity(64 << 10, reader))));
-        }
-        let mut bytes = vec![0; size as usize];
-        ZlibDecoder::new(reader).read_exact(&mut bytes).ok()?;
-        let hash = Sha1::new_with_prefix(format!("blob {size}\0")).chain_update(&bytes).finalize();
-        (hash[..] == *id.as_bytes()).then(|| bytes::Bytes::from(bytes).into())
+        Some(match size > LARGE_BYTES {
+            true => Content::stream(size, ZlibDecoder::new(BufReader::with_capacity(64 << 10, reader))),
+            false => Content::stream(size, ZlibDecoder::new(reader)),
+        })
     }
+}
+
+/// All of `content`, if it is the blob `id`.
+pub(super) fn intact(content: Content, id: Oid) -> Option<Bytes> {
+    let bytes = content.into_bytes().ok()?;
+    let hash = Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(&bytes).finalize();
+    (hash[..] == *id.as_bytes()).then_some(bytes)
 }
 
 impl Read for Packed {
@@ -140,10 +145,10 @@ mod tests {
             let packs = Packs::default();
             packs.list(folder.path());
             for (&id, blob) in ids.iter().zip(&blobs) {
-                assert_eq!(packs.find(id).unwrap().blob(id).unwrap().into_bytes().unwrap(), blob);
+                assert_eq!(intact(packs.find(id).unwrap().blob().unwrap(), id).unwrap(), blob);
             }
             assert!(packs.find(Oid::ZERO_SHA1).is_none());
-            assert!(packs.find(ids[1]).unwrap().blob(ids[2]).is_none());
+            assert!(intact(packs.find(ids[1]).unwrap().blob().unwrap(), ids[2]).is_none());
         }
     }
 }

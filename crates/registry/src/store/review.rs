@@ -231,7 +231,7 @@ fn spare_shared(
 ) -> Result<()> {
     let spellings: Vec<_> = purged.iter().map(Digest::hex).collect();
     let names = snapshot.names()?;
-    snapshot.obtain_logs(&names)?;
+    snapshot.obtain_many_logs(&names)?;
     for name in names {
         let added = submission.skills.get(&name).map_or("", String::as_str);
         let text = [&snapshot.skill_log_uncached(&name)?, added.as_bytes()].concat();

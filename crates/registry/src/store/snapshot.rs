@@ -75,7 +75,7 @@ impl Snapshot {
         if let Some(bytes) = cache.get(&id) {
             return Ok(Some(bytes.into()));
         }
-        let content = self.store.open_blob(id, !may_cache)?;
+        let content = self.store.open_blob(id, LARGE_BYTES, !may_cache)?;
         if content.size() > LARGE_BYTES {
             return Ok(Some(content));
         }
@@ -122,6 +122,6 @@ impl Snapshot {
 
     pub(super) fn log(&self, path: &str) -> Result<Arc<LogFile>> {
         let Some(id) = self.find(path)? else { return Ok(Arc::default()) };
-        self.store.0.caches.logs.get_or_insert_with(&id, || Ok(Arc::new(LogFile::new(self.store.blob(id)?))))
+        self.store.0.caches.logs.get_or_insert_with(&id, || Ok(Arc::new(LogFile::new(self.store.log_text(id, false)?))))
     }
 }
