@@ -106,8 +106,7 @@ fn show(session: &Session, only: Option<&Name>, context: &Context) -> Result<()>
             .suggest(name.as_str(), routes.iter().map(|route| &route.from)));
     }
     routes.retain(|route| only.is_none_or(|name| route.from == *name));
-    let sides =
-        routes.iter().map(|route| skillpkg_ops::sides(project, &env.name, route, ui)).collect::<Result<Vec<_>>>()?;
+    let sides = skillpkg_ops::sides(project, &env.name, &routes, ui)?;
     let with_sides = |(route, [old, new]): (&RouteStatus, &[SideHealth; 2])| {
         let mut route = json!(route);
         (route["old"], route["new"]) = (json!(old), json!(new));

@@ -58,7 +58,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     } else {
         (health::named_files(&args.calls), "the given log".to_owned())
     };
-    let filter = Filter { route: None, env: args.env.env, since: args.since, skill: args.name };
+    let filter = Filter { env: args.env.env, since: args.since, skill: args.name };
     if let Some(id) = args.trace {
         let calls = health::trace(&files, &id, &filter, context.ui)?;
         if calls.is_empty() {
@@ -90,7 +90,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             Err(fault) => context.ui.note(&format!("the registry's reports were not read: {fault}")),
         }
     }
-    let installed = environment.and_then(|(project, env)| running::inspect(&project, &env, context));
+    let called = health.releases().map(|it| it.name.clone());
+    let installed = environment.and_then(|(project, env)| running::inspect_some(&project, &env, called, context));
     let installed = installed.ok().map(|runtime| runtime.loaded());
     let rows = health.versions().map(|(name, version, counts)| Row::new(name, version, counts, installed.as_deref()));
     let rows: Vec<_> = rows.collect();

@@ -1,6 +1,6 @@
 //! What needs attention in an environment, from its registries, its routes and its call log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -107,9 +107,10 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
     let (lock, now) = (session.existing_lock()?, Timestamp::now());
     let notices = session.notices(&lock)?;
     let (project, env, observer) = (&session.project, &session.env, session.observer);
-    let security_yank = |locked: &LockedSkill| {
-        notices.iter().find(|it| it.skill.source == locked.source)?.yanked.clone().filter(|yank| yank.security)
-    };
+    let unsafe_releases: Vec<_> =
+        notices.iter().filter(|it| it.yanked.as_ref().is_some_and(|it| it.security)).collect();
+    let security_yank =
+        |locked: &LockedSkill| unsafe_releases.iter().find(|it| it.skill.source == locked.source)?.yanked.clone();
     if let Err(fault) = session.record_yanks(security_yank) {
         observer.warn(fault.context("calls of what is yanked for security could not be stopped"));
     }
@@ -141,11 +142,14 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
     let log = health::read_periods(&files, &options.filter, now, options.period_seconds, observer)?;
     let calls = log.values().flat_map(BTreeMap::values).map(|periods| periods.total().calls).sum();
     let catalog = runtime.as_ref().map(Runtime::loaded);
+    let ends = lock.routes.iter().filter_map(|route| Some([&route.from, route.target()?]));
+    let routed: BTreeSet<_> = ends.flatten().collect();
+    let undeprecated: BTreeSet<_> =
+        notices.iter().filter(|it| it.deprecated.is_none()).map(|it| &it.skill.name).collect();
     for skill in lock.skills.iter().filter(|skill| skill.kind == Kind::Function) {
         let Some(history) = log.get(&skill.name.base()) else {
             // A dependency may be imported, and either end of a route may have had no share yet.
-            let is_routed =
-                lock.routes.iter().any(|it| it.target().is_some_and(|to| [&it.from, to].contains(&&skill.name)));
+            let is_routed = routed.contains(&skill.name);
             findings.extend((skill.direct && !is_routed && calls >= FEWEST_CALLS).then(|| unused(skill, calls, env)));
             continue;
         };
@@ -153,7 +157,7 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
         let Some(periods) = history.get(&skill.version) else { continue };
         let installed = catalog.as_ref().and_then(|it| it.skill(&skill.name));
         let manifest = installed.filter(|it| it.locked().version == skill.version).and_then(|it| it.manifest());
-        let can_deprecate = notices.iter().any(|it| it.skill.name == skill.name && it.deprecated.is_none());
+        let can_deprecate = undeprecated.contains(&skill.name);
         let sla_ms = manifest.and_then(|it| it.latency_sla_ms);
         findings.extend(symptoms(skill, periods, sla_ms, can_deprecate, options.period_seconds, env));
     }

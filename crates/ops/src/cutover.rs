@@ -1,12 +1,11 @@
 //! Steering a route by hand, and how each route is doing.
 
 use serde::Serialize;
-use skillpkg_format::call::Side;
 use skillpkg_format::interface;
 use skillpkg_format::lock::{self, Lock, Route};
 use skillpkg_format::{Name, Observer, Result, error};
 use skillpkg_project::{Cutover, Environment, Outcome, Plan, Project, Session, Steering};
-use skillpkg_quality::health::{self, Counts, Filter};
+use skillpkg_quality::health::{self, Counts, ReleaseHealth};
 use skillpkg_runtime::routing::{HaltFile, RouteStatus};
 use skillpkg_runtime::{Host, Options, Runtime};
 
@@ -68,10 +67,11 @@ fn check_fit(session: &mut Session, route: &Route, old: &Lock, plan: &Plan, forc
 /// The routes of `lock`, each as it stands on this machine if it is installed.
 pub fn routes(project: &Project, env: &Environment, lock: &Lock, host: &Host) -> Result<Vec<RouteStatus>> {
     let is_installed = !lock.routes.is_empty() && project.layout.state(&env.name).exists();
-    let source =
-        is_installed.then(|| InstalledEnvironment::new(project, env, project.root().to_owned())).transpose()?;
-    let running =
-        source.map(|source| Runtime::new(source, Options::new(host.clone()))).transpose()?.map(|it| it.routes());
+    let load = || {
+        let source = InstalledEnvironment::new(project, env, project.root().to_owned())?;
+        Runtime::new(source.narrowed_to(lock.routes.iter().map(|it| it.from.clone())), Options::new(host.clone()))
+    };
+    let running = is_installed.then(load).transpose()?.map(|it| it.routes());
     let status = |route: &Route| {
         let installed =
             running.iter().flatten().find(|it| (&it.from, &it.to, it.state) == (&route.from, &route.to, route.state));
@@ -97,24 +97,36 @@ pub struct SideHealth {
     pub p95_ms: Option<f64>,
 }
 
-/// How the old and the new side of a route did with the calls that came by it.
-pub fn sides(project: &Project, env: &Name, route: &RouteStatus, observer: &dyn Observer) -> Result<[SideHealth; 2]> {
-    let files = health::files(&project.layout.call_log(env));
-    let side = |side| {
-        let filter = Filter { route: Some((route.from.clone(), side)), ..Filter::default() };
-        let health = health::read(&files, &filter, observer)?;
-        // Earlier routes from the same name led elsewhere.
-        let is_target = |it: &&health::ReleaseHealth| {
-            it.name == route.to.base() && route.to.canary_version().is_none_or(|v| v == it.version)
-        };
-        let counts: Counts =
-            health.releases().filter(|it| side == Side::Old || is_target(it)).map(|it| &it.total).sum();
-        Ok::<_, skillpkg_format::Error>(SideHealth {
+impl SideHealth {
+    fn of<'a>(releases: impl Iterator<Item = &'a ReleaseHealth>) -> Self {
+        let counts: Counts = releases.map(|it| &it.total).sum();
+        Self {
             calls: counts.calls,
             success_rate: counts.success_rate(),
             p50_ms: counts.p50_ms(),
             p95_ms: counts.p95_ms(),
-        })
+        }
+    }
+}
+
+/// How the old and the new side of each route did with the calls that came by it.
+pub fn sides(
+    project: &Project,
+    env: &Name,
+    routes: &[RouteStatus],
+    observer: &dyn Observer,
+) -> Result<Vec<[SideHealth; 2]>> {
+    if routes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut logged = health::read_sides(&health::files(&project.layout.call_log(env)), observer)?;
+    let sides = |route: &RouteStatus| {
+        let sides = logged.remove(&route.from).unwrap_or_default();
+        // Earlier routes from the same name led elsewhere.
+        let is_target = |it: &&ReleaseHealth| {
+            it.name == route.to.base() && route.to.canary_version().is_none_or(|version| version == it.version)
+        };
+        [SideHealth::of(sides.old.releases()), SideHealth::of(sides.new.releases().filter(is_target))]
     };
-    Ok([side(Side::Old)?, side(Side::New)?])
+    Ok(routes.iter().map(sides).collect())
 }

@@ -1,12 +1,13 @@
 //! A project's environment, as the runtime's source of skills. It needs no cache, key, registry or write access.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
-use skillpkg_format::lock::{self, LockedSkill, Route, Source as Origin};
+use skillpkg_format::lock::{self, LockedSkill, Source as Origin};
 use skillpkg_format::skill::{Interface, Manifest};
 use skillpkg_format::{Name, Result, Silent, error};
 use skillpkg_project::{Environment, Project};
@@ -16,6 +17,9 @@ use skillpkg_runtime::{Deployed, Deployment, Source, Stamp};
 
 use crate::python;
 
+/// Fewer skills are read before a pool of threads would pay for its start and its memory.
+const WORTH_THREADS: usize = 200;
+
 pub struct InstalledEnvironment {
     layout: Layout,
     env: Name,
@@ -23,20 +27,34 @@ pub struct InstalledEnvironment {
     watched: [PathBuf; 3],
     /// What relative paths in arguments are relative to.
     working_folder: PathBuf,
-    only: Option<Name>,
+    extent: Extent,
+}
+
+/// Which skills to load. Each comes with all that a call of it can reach.
+enum Extent {
+    All,
+    Some(BTreeSet<Name>),
+    /// All if there is no such skill, so that a close name can be suggested.
+    Called(Name),
 }
 
 impl InstalledEnvironment {
     pub fn new(project: &Project, env: &Environment, working_folder: PathBuf) -> Result<Self> {
         project.require_existing()?;
         let watched = [project.layout.state(&env.name), project.settings_path(), project.layout.halts(&env.name)];
-        Ok(Self { layout: project.layout.clone(), env: env.name.clone(), watched, working_folder, only: None })
+        Ok(Self { layout: project.layout.clone(), env: env.name.clone(), watched, working_folder, extent: Extent::All })
     }
 
     /// Loads just what a call of `name` can reach, if there is such a skill.
     #[must_use]
     pub fn for_calling(self, name: &str) -> Self {
-        Self { only: name.parse().ok(), ..self }
+        Self { extent: name.parse().map_or(Extent::All, Extent::Called), ..self }
+    }
+
+    /// Loads just what calls of `names` can reach. The status of a route from any other skill then says nothing.
+    #[must_use]
+    pub fn narrowed_to(self, names: impl IntoIterator<Item = Name>) -> Self {
+        Self { extent: Extent::Some(names.into_iter().collect()), ..self }
     }
 }
 
@@ -59,15 +77,19 @@ impl Source for InstalledEnvironment {
             error!(NotFound, "nothing is installed in `{}`", env.name)
                 .hint(format!("run `skillpkg install{}`", env.option()))
         })?;
+        let routes: BTreeMap<_, _> = installed.routes.iter().map(|route| (&route.from, route)).collect();
         let onward = |name| {
             let dependencies = installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys());
-            dependencies.chain(lock::route_of(&installed.routes, name).and_then(Route::target))
+            dependencies.chain(routes.get(name).and_then(|route| route.target()))
         };
-        let is_known =
-            |name: &&Name| installed.skill(name).is_some() || lock::route_of(&installed.routes, name).is_some();
-        let reach = self.only.as_ref().filter(is_known).map(|name| lock::reach([name], onward));
-        let skills =
-            installed.skills.iter().filter(|it| reach.as_ref().is_none_or(|reach| reach.contains(&it.locked.name)));
+        let reached = |names: BTreeSet<&Name>| Vec::from_iter(names.into_iter().filter_map(|it| installed.skill(it)));
+        let skills = match &self.extent {
+            Extent::Some(names) => reached(lock::reach(names, onward)),
+            Extent::Called(name) if installed.skill(name).is_some() || routes.contains_key(name) => {
+                reached(lock::reach([name], onward))
+            }
+            Extent::All | Extent::Called(_) => installed.skills.iter().collect(),
+        };
         let deploy = |skill: &InstalledSkill| {
             let folder = self.layout.skill(&env.name, &skill.locked.name);
             let mut deployed = ungranted(&project, &env, &installed, skill, folder);
@@ -77,9 +99,13 @@ impl Source for InstalledEnvironment {
             }
             Deployed { working_folder: self.working_folder.clone(), ..deployed }
         };
+        let skills = match skills.len() {
+            ..WORTH_THREADS => skills.into_iter().map(deploy).collect(),
+            _ => skills.into_par_iter().map(deploy).collect(),
+        };
         Ok(Deployment {
             env: env.name.clone(),
-            skills: skills.map(deploy).collect(),
+            skills,
             routes: installed.routes.clone(),
             halt_file: Some(HaltFile(self.layout.halts(&env.name))),
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use skillpkg_format::call::code;
-use skillpkg_format::lock::{Route, RouteState};
+use skillpkg_format::lock::{LockedSkill, Route, RouteState};
 use skillpkg_format::{Name, Result, lock, text};
 
 use crate::routing::{self, Halt, HaltFile, Lane};
@@ -16,11 +16,14 @@ use crate::{Deployed, Failure, Skill, Source, Stamp, tools};
 pub(crate) const LONGEST_COMMIT: Duration = Duration::from_secs(2);
 pub(crate) const COMMIT_POLL: Duration = Duration::from_millis(2);
 
+type Skills = BTreeMap<Name, Deployed>;
+
 #[derive(Clone)]
 pub struct Catalog {
     pub env: Name,
     pub(crate) stamp: Stamp,
     skills: BTreeMap<Name, Arc<Skill>>,
+    /// Sorted by the name that each is from.
     lanes: Vec<Arc<Lane>>,
     pub(crate) halts: Vec<Halt>,
     pub(crate) halt_file: Option<HaltFile>,
@@ -30,7 +33,7 @@ impl Catalog {
     /// Loads between two installs. Skills that are as in `previous` keep their warm workers.
     pub(crate) fn load(source: &dyn Source, previous: Option<&Catalog>) -> Result<Self> {
         let began = Instant::now();
-        let (stamp, mut deployment) = loop {
+        let (stamp, deployment) = loop {
             let (stamp, overdue) = (source.stamp(), began.elapsed() > LONGEST_COMMIT);
             if overdue || !source.is_changing() {
                 let deployment = source.load();
@@ -40,22 +43,24 @@ impl Catalog {
             }
             std::thread::sleep(COMMIT_POLL);
         };
+        let mut skills =
+            Skills::from_iter(deployment.skills.into_iter().map(|it| (it.installed.locked.name.clone(), it)));
         let applies = |route: &Route| {
-            let from = deployment.skills.iter().find(|it| it.installed.locked.name == route.from);
-            route.target().is_some() && from.is_none_or(|it| route.applies_to(&it.installed.locked))
+            route.target().is_some() && skills.get(&route.from).is_none_or(|it| route.applies_to(&it.installed.locked))
         };
-        let routes: Vec<_> = deployment.routes.iter().filter(|route| applies(route)).cloned().collect();
-        add_aliases(&mut deployment.skills, &routes);
-        let by_name: BTreeMap<_, _> = deployment.skills.iter().map(|it| (&it.installed.locked.name, it)).collect();
-        let skill = |deployed: &Deployed| {
-            let (name, dependencies) = (&deployed.installed.locked.name, dependencies_of(deployed, &by_name));
+        let mut routes: Vec<_> = deployment.routes.into_iter().filter(applies).collect();
+        routes.sort_by(|a, b| a.from.cmp(&b.from));
+        add_aliases(&mut skills, &routes);
+        let needed = needed_of(&skills);
+        let skill = |(name, deployed): (Name, Deployed)| {
+            let dependencies = dependencies_of(&deployed.installed.locked, &needed);
             let kept = previous
-                .and_then(|it| it.skills.get(name))
-                .filter(|it| it.deployed == *deployed && it.dependencies == dependencies);
-            (name.clone(), kept.cloned().unwrap_or_else(|| Arc::new(Skill::new(deployed.clone(), dependencies))))
+                .and_then(|it| it.skills.get(&name))
+                .filter(|it| it.deployed == deployed && it.dependencies == dependencies);
+            (name, kept.cloned().unwrap_or_else(|| Arc::new(Skill::new(deployed, dependencies))))
         };
         Ok(Self {
-            skills: deployment.skills.iter().map(skill).collect(),
+            skills: skills.into_iter().map(skill).collect(),
             lanes: routes.into_iter().map(|route| Arc::new(Lane::new(route))).collect(),
             halts: deployment.halt_file.as_ref().map(HaltFile::read).transpose()?.unwrap_or_default(),
             halt_file: deployment.halt_file,
@@ -95,7 +100,7 @@ impl Catalog {
     }
 
     pub(crate) fn lane(&self, from: &Name) -> Option<&Arc<Lane>> {
-        self.lanes.iter().find(|lane| lane.route.from == *from)
+        self.lanes.binary_search_by(|lane| lane.route.from.cmp(from)).ok().map(|at| &self.lanes[at])
     }
 
     /// The skill that runs when a call takes `route`, past any aliases.
@@ -139,27 +144,36 @@ impl Catalog {
     }
 }
 
-fn dependencies_of(skill: &Deployed, by_name: &BTreeMap<&Name, &Deployed>) -> Vec<Dependency> {
-    let own = &skill.installed.locked.name;
-    let needs = |name| by_name.get(name).into_iter().flat_map(|it| it.installed.locked.dependencies.keys());
-    let others = lock::reach([own], needs).into_iter().filter(|name| *name != own).filter_map(|name| by_name.get(name));
-    let dependency = |it: &&Deployed| Dependency {
-        locked: it.installed.locked.clone(),
-        folder: it.folder.clone(),
-        is_unsafe: it.installed.is_unsafe(),
-    };
-    others.map(dependency).collect()
+/// Each skill that another depends on, made once for all that do.
+fn needed_of(skills: &Skills) -> BTreeMap<Name, Arc<Dependency>> {
+    let mut needed = BTreeMap::new();
+    let names = skills.values().flat_map(|it| it.installed.locked.dependencies.keys());
+    for (name, Deployed { installed, folder, .. }) in names.filter_map(|name| skills.get_key_value(name)) {
+        needed.entry(name.clone()).or_insert_with(|| {
+            let (locked, folder) = (installed.locked.clone(), folder.clone());
+            Arc::new(Dependency { locked, folder, is_unsafe: installed.is_unsafe() })
+        });
+    }
+    needed
+}
+
+fn dependencies_of(skill: &LockedSkill, needed: &BTreeMap<Name, Arc<Dependency>>) -> Vec<Arc<Dependency>> {
+    let needs = |name| needed.get(name).into_iter().flat_map(|it| it.locked.dependencies.keys());
+    let others = lock::reach(skill.dependencies.keys(), needs).into_iter().filter(|name| **name != skill.name);
+    others.filter_map(|name| needed.get(name).cloned()).collect()
 }
 
 /// Gives each finished route whose old skill is gone an alias. One may lead to another, so this goes on while any is new.
-fn add_aliases(skills: &mut Vec<Deployed>, routes: &[Route]) {
-    let alias = |skills: &[Deployed], route: &Route| {
-        let find = |name: &Name| skills.iter().find(|it| it.installed.locked.name == *name);
-        find(&route.to)
-            .filter(|_| route.state == RouteState::Finished && find(&route.from).is_none())
-            .map(|to| routing::alias_of(route, to))
-    };
-    while let Some(alias) = routes.iter().find_map(|route| alias(skills, route)) {
-        skills.push(alias);
+fn add_aliases(skills: &mut Skills, routes: &[Route]) {
+    loop {
+        let known = skills.len();
+        for route in routes.iter().filter(|route| route.state == RouteState::Finished) {
+            if let Some(to) = skills.get(&route.to).filter(|_| !skills.contains_key(&route.from)) {
+                skills.insert(route.from.clone(), routing::alias_of(route, to));
+            }
+        }
+        if skills.len() == known {
+            return;
+        }
     }
 }

@@ -17,12 +17,12 @@ use crate::{Deployed, Failure, Host, Schema, grants};
 pub struct Skill {
     pub deployed: Deployed,
     /// Every skill that it depends on, directly or not.
-    pub(crate) dependencies: Vec<Dependency>,
+    pub(crate) dependencies: Vec<Arc<Dependency>>,
     schemas: OnceLock<Result<[Option<Schema>; 2]>>,
     pub(crate) workers: OnceCell<Workers>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub(crate) struct Dependency {
     pub locked: LockedSkill,
     pub folder: PathBuf,
@@ -37,7 +37,7 @@ pub(crate) struct Workers {
 }
 
 impl Skill {
-    pub(crate) fn new(deployed: Deployed, dependencies: Vec<Dependency>) -> Self {
+    pub(crate) fn new(deployed: Deployed, dependencies: Vec<Arc<Dependency>>) -> Self {
         Self { deployed, dependencies, schemas: OnceLock::new(), workers: OnceCell::new() }
     }
 

@@ -41,8 +41,8 @@ pub fn check(case: &Case) -> Result<Vec<Finding>> {
 
     let (mut findings, mut untried) = (Vec::new(), Vec::new());
     for locked in functions {
-        let files = locked.source.files().map(|files| files.short());
-        let releases = health.releases().filter(|it| it.name == locked.name.base() && it.version == locked.version);
+        let (name, files) = (locked.name.base(), locked.source.files().map(|files| files.short()));
+        let releases = health.of(&name, &locked.version);
         // A live folder's calls carry no hash.
         let releases = releases.filter(|it| it.release.is_none() || it.release == files);
         let (calls, successes) = releases

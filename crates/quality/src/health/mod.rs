@@ -8,6 +8,7 @@ pub mod judge;
 mod periods;
 pub mod report;
 mod scan;
+mod sides;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,7 +21,8 @@ use jiff::tz::Offset;
 pub use periods::{History, Periods, read_periods};
 use scan::{Gather, Line, scan};
 use serde::{Deserialize, Serialize};
-use skillpkg_format::call::{CallRecord, RECORD_FORMAT, Side};
+pub use sides::{Sides, read_sides};
+use skillpkg_format::call::{CallRecord, RECORD_FORMAT};
 use skillpkg_format::{Name, Observer, Result, Version};
 
 pub const ROTATED_FILES: usize = 7;
@@ -56,8 +58,6 @@ pub struct Filter {
     pub env: Option<Name>,
     pub since: Option<Timestamp>,
     pub skill: Option<Name>,
-    /// Only the calls that one side of the route from this name took.
-    pub route: Option<(Name, Side)>,
 }
 
 impl Filter {
@@ -66,9 +66,6 @@ impl Filter {
         self.since.is_none_or(|since| line.time >= since.as_millisecond())
             && matches(&self.env, line.env)
             && matches(&self.skill, line.skill)
-            && self.route.as_ref().is_none_or(|(from, side)| {
-                line.side == Some(*side) && line.route.is_some_and(|it| is_spelling(from, it))
-            })
     }
 }
 
@@ -120,6 +117,12 @@ impl Health {
         self.0.iter()
     }
 
+    /// The releases of one version.
+    pub fn of(&self, name: &Name, version: &Version) -> impl Iterator<Item = &ReleaseHealth> {
+        let first = self.0.partition_point(|it| (&it.name, &it.version) < (name, version));
+        self.0[first..].iter().take_while(move |it| it.name == *name && it.version == *version)
+    }
+
     /// The counts of each version, whatever files it had.
     pub fn versions(&self) -> impl Iterator<Item = (&Name, &Version, Counts)> {
         let versions = self.0.chunk_by(|a, b| a.name == b.name && a.version == b.version);
@@ -152,8 +155,7 @@ pub fn read(files: &[PathBuf], filter: &Filter, observer: &dyn Observer) -> Resu
         true => tally.count(&line),
         false => Some(()),
     })?;
-    let with_total = |release: ReleaseHealth| ReleaseHealth { total: release.days.values().sum(), ..release };
-    Ok(tally.releases.into_iter().map(with_total).collect())
+    Ok(tally.into_health())
 }
 
 /// The calls of one trace, in the order in which they began.
@@ -203,6 +205,11 @@ struct Tally {
 }
 
 impl Tally {
+    fn into_health(self) -> Health {
+        let with_total = |release: ReleaseHealth| ReleaseHealth { total: release.days.values().sum(), ..release };
+        self.releases.into_iter().map(with_total).collect()
+    }
+
     fn count(&mut self, line: &Line) -> Option<()> {
         let time = Timestamp::from_millisecond(line.time).ok()?;
         self.key.clear();

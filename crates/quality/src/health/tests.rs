@@ -89,6 +89,22 @@ fn filters_know_every_spelling_of_a_name() {
 }
 
 #[test]
+fn each_side_of_each_route_has_its_own_calls_however_the_log_is_split_or_the_route_spelt() {
+    let routed = |(from, side, skill)| {
+        line(skill, 1, 1, None, false).replace(r#""trace""#, &format!(r#""route":"{from}","side":"{side}","trace""#))
+    };
+    let turn = [("a-b", "old", "a-b"), ("A_B", "old", "a_b"), ("a_b", "new", "c"), ("d", "new", "c")].map(routed);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs_err::write(file.path(), (turn.concat() + &line("c", 1, 1, None, false)).repeat(3000)).unwrap();
+    let calls = |side: &Health| Vec::from_iter(side.releases().map(|it| (it.name.key().to_owned(), it.calls)));
+    let routes = read_sides(&files(file.path()), &Recorder::default()).unwrap();
+    assert_eq!(
+        Vec::from_iter(routes.iter().map(|(from, sides)| (from.key(), calls(&sides.old), calls(&sides.new)))),
+        [("a_b", vec![("a_b".into(), 6000)], vec![("c".into(), 3000)]), ("d", vec![], vec![("c".into(), 3000)])]
+    );
+}
+
+#[test]
 fn a_latency_is_never_overstated_nor_two_percent_short() {
     for latency_us in (1..3000).chain((1..3000).map(|n| n * n * 997)) {
         let mut histogram = Histogram::default();

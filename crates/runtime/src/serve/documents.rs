@@ -59,29 +59,32 @@ impl Documents {
     }
 
     pub fn files(&self) -> Result<Vec<File>> {
+        self.files_where(|_| true)
+    }
+
+    fn files_where(&self, wants_path: impl Fn(&str) -> bool) -> Result<Vec<File>> {
         let deployed = &self.0.deployed;
         let spelt = self.manifest().skill_md.as_deref();
-        let file = |path: &str, size, source, recorded| {
-            let path = if Some(path) == spelt { SKILL_MD } else { path }.into();
-            File { path, size, source, recorded }
+        let file = |path: &str, size, source: &dyn Fn() -> PathBuf, recorded| {
+            let path = if Some(path) == spelt { SKILL_MD } else { path };
+            wants_path(path).then(|| File { path: path.into(), size, source: source(), recorded })
         };
         if self.0.locked().source.files().is_some() {
             let recorded = deployed.installed.files.iter();
             return Ok(recorded
-                .map(|it| file(&it.path, it.size, deployed.folder.join(&it.path), Some(it.digest)))
+                .filter_map(|it| file(&it.path, it.size, &|| deployed.folder.join(&it.path), Some(it.digest)))
                 .collect());
         }
         let project = fs_err::canonicalize(&deployed.working_folder)?;
         let tree = if deployed.folder.starts_with(&project) { &project } else { &deployed.folder };
         let live = skill::Skill::read(&deployed.folder, tree, Some(self.0.name()), &Silent)?;
-        Ok(live.files.into_iter().map(|it| file(&it.path, it.size, it.source, None)).collect())
+        Ok(live.files.iter().filter_map(|it| file(&it.path, it.size, &|| it.source.clone(), None)).collect())
     }
 
     pub fn read(&self, path: &str) -> Result<Vec<u8>> {
-        let files = self.files()?;
-        let Some(file) = files.iter().find(|it| it.path == path) else {
+        let Some(file) = self.files_where(|it| it == path)?.pop() else {
             let error = error!(NotFound, "`{}` has no file `{path}`", self.name());
-            return Err(error.suggest(path, files.iter().map(|it| &it.path)));
+            return Err(error.suggest(path, self.files()?.iter().map(|it| &it.path)));
         };
         file.read().map_err(|it| it.context(format!("`{path}` of `{}`", self.name())))
     }

@@ -43,7 +43,7 @@ pub(super) fn python(requirement: Option<&str>, host: &Host) -> Result<PathBuf> 
     };
     let numbered = (OLDEST_PYTHON[1]..=NEWEST_PYTHON_MINOR).rev().map(|minor| format!("python3.{minor}"));
     let names = ["python3".into(), "python".into()].into_iter().chain(numbered);
-    let candidates = names.flat_map(|name| on_path(&name, host));
+    let candidates = names.flat_map(|name| on_path(name, host));
     let found = candidates.filter_map(|it| identify(&it, PYTHON_PROBE, host)).find(|it| fits(it.version));
     found.map(|it| it.program).ok_or_else(|| {
         error!(NotFound, "no Python on the PATH is `{}`", requirement.unwrap_or(">=3.9"))
@@ -52,18 +52,18 @@ pub(super) fn python(requirement: Option<&str>, host: &Host) -> Result<PathBuf> 
 }
 
 pub(super) fn node(host: &Host) -> Result<PathBuf> {
-    let mut found = on_path("node", host).into_iter().filter_map(|it| identify(&it, NODE_PROBE, host));
+    let mut found = on_path("node".into(), host).filter_map(|it| identify(&it, NODE_PROBE, host));
     found.find(|it| it.version >= OLDEST_NODE).map(|it| it.program).ok_or_else(|| {
         error!(NotFound, "no Node.js on the PATH is version {} or later", OLDEST_NODE[0]).hint("install Node.js")
     })
 }
 
 /// The programs called `name`. Relative folders of the PATH are passed over: they lead into the project.
-pub(super) fn on_path(name: &str, host: &Host) -> Vec<PathBuf> {
+pub(super) fn on_path(name: String, host: &Host) -> impl Iterator<Item = PathBuf> {
     let folders = host.variables.get("PATH").into_iter().flat_map(std::env::split_paths);
     let is_program =
         |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).filter(is_program).collect()
+    folders.filter(|folder| folder.is_absolute()).map(move |folder| folder.join(&name)).filter(is_program)
 }
 
 /// Changes when the file is replaced or edited.
