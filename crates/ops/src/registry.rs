@@ -14,6 +14,8 @@ use skillpkg_registry::store::{Store, outside};
 
 /// How many logs or tarballs one request asks for.
 const BATCH: usize = 1000;
+/// How many logs `verify` holds in memory.
+const SKILLS_AT_ONCE: usize = 10 * BATCH;
 
 /// Makes a registry in a folder or an empty git remote, with the user as its admin, and pins it.
 ///
@@ -103,24 +105,38 @@ pub fn verify_registry(client: &Client, observer: &dyn Observer) -> Result<Audit
     // A log that has vanished is not listed.
     let names = Vec::from_iter(listed.into_iter().chain(client.remembered_names()?).collect::<BTreeSet<_>>());
 
-    let mut faults = Vec::new();
+    let void = void_entries(REGISTRY_LOG, client.registry().map_or(&[], RegistryLog::void));
+    let mut audit = Audit { id, skills: 0, releases: 0, void, faults: Vec::new() };
+    for (index, names) in names.chunks(SKILLS_AT_ONCE).enumerate() {
+        // A client keeps every log that it has read.
+        if index > 0 {
+            client = client.auditor();
+            if existing_id(&mut client, observer)? != id {
+                bail!(Untrusted, "{} became another registry while it was verified", client.location());
+            }
+        }
+        verify_skills(&mut client, names, &mut audit, observer)?;
+    }
+    Ok(audit)
+}
+
+fn verify_skills(client: &mut Client, names: &[Name], audit: &mut Audit, observer: &dyn Observer) -> Result<()> {
     for batch in names.chunks(BATCH) {
-        find_faults(batch, &mut faults, &mut |names| client.sync(names, Scope::Named, observer))?;
+        find_faults(batch, &mut audit.faults, &mut |names| client.sync(names, Scope::Named, observer))?;
     }
     let logs: Vec<_> = names.iter().filter_map(|name| client.log(name).cloned()).collect();
-    let mut void = void_entries(REGISTRY_LOG, client.registry().map_or(&[], RegistryLog::void));
     let mut releases = Vec::new();
     for log in &logs {
-        void.extend(void_entries(&skill_log_path(log.name()), log.void()));
+        audit.void.extend(void_entries(&skill_log_path(log.name()), log.void()));
         let served = log.releases().iter().filter(|it| !it.yanked.as_ref().is_some_and(|yank| yank.purged));
         releases.extend(served.map(|published| (log.name(), &published.release)));
     }
-
+    audit.skills += logs.len();
+    audit.releases += releases.len();
     observer.begin("Verifying", releases.len());
-    for batch in releases.chunks(BATCH) {
-        find_faults(batch, &mut faults, &mut |releases| check_tarballs(&mut client, releases, observer))?;
-    }
-    Ok(Audit { id, skills: logs.len(), releases: releases.len(), void, faults })
+    releases.chunks(BATCH).try_for_each(|batch| {
+        find_faults(batch, &mut audit.faults, &mut |releases| check_tarballs(client, releases, observer))
+    })
 }
 
 fn check_tarballs(client: &mut Client, releases: &[(&Name, &Release)], observer: &dyn Observer) -> Result<()> {
