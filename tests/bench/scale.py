@@ -32,7 +32,7 @@ GROUPS = {
     "versions": Group("A skill with {} versions", history.versions, 500, 5000),
     "backtrack": Group("Backtracking through {} versions of each of 7 skills", history.backtrack, 100, 1000),
     "project": Group("Changing a project of {} skills", project.changes, 200, 2000),
-    "routed": Group("Using a project of {} skills, one in 20 with a route", project.offline, 200, 2000),
+    "routed": Group("Using a project of {} skills, one in 20 with a route", project.routed, 200, 2000),
     "serve": Group("Serving {} skills", serving.serving, 200, 2000),
     "calls": Group("{} logged calls, of 200 skills and 10 routes", calls.calls, 100_000, 1_000_000),
     "registry": Group("A registry of {} skills", registry.everyday, 100, 100_000, registry.FLAT),

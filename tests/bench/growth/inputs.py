@@ -10,6 +10,7 @@ from formats import write
 
 TEXT = {"type": "object", "properties": {"text": {"type": "string", "description": "Any text.", "maxLength": 99}}}
 ARGUMENTS = {"text": "echoed"}
+PASSED = '"label": "example 1"'  # in the JSON of `test`, which exits 1 unless it passed
 LOGGED_MS = 6 * 24 * 3600 * 1000  # within the period that `audit` judges
 TRACE_CALLS = 10
 

@@ -15,7 +15,7 @@ as fast as the input, or over {FLAT}-fold for installing or publishing one skill
 
 
 def figure(number: float) -> str:
-    return f"{number:,.0f}" if number >= 9.95 else f"{number:.2g}"
+    return f"{number:,.0f}" if number >= 9.95 else f"{number:.1f}" if number >= 0.995 else f"{number:.2f}"
 
 
 def cell(small: Cost, large: Cost, limit: float, by_cpu: bool) -> str:

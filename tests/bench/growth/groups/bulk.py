@@ -9,8 +9,8 @@ from formats import write
 from growth import mcp
 from growth.bench import Bench, User
 from growth.cost import check
-from growth.groups.routes import PACKAGE, WELL_KNOWN
-from growth.inputs import ARGUMENTS, function, locked
+from growth.groups.routes import WELL_KNOWN, package
+from growth.inputs import ARGUMENTS, PASSED, function
 
 
 def megabytes(bench: Bench, size: int) -> None:
@@ -35,13 +35,12 @@ def round_trip(bench: Bench, source: Path) -> None:
         same = filecmp.cmpfiles(source, user.installed("bulk"), paths, shallow=False)[0]
         check(len(same) == len(paths), "the installed files to be the published ones")
         if server := registry.server:
-            digest = locked(user.project)[0]["digest"].removeprefix("sha256:")
-            server.time(PACKAGE, digest[:2], digest, says="application/gzip")
+            package(server, user)
             server.time("GET /skills/{name}, first", "bulk", says="Steps.", once=True)
             server.time(f"{WELL_KNOWN}, first", says='"skills"', once=True)
     use(user, len(paths))
     user.time("check --offline", "check", "--offline", "--json", source, says='"skills": 1', local=True)
-    user.time("test", "test", "--json", source, says="passed", local=True)
+    user.time("test", "test", "--json", source, says=PASSED, local=True)
     user.time("pack", "pack", source, says="bulk-1.0.0.tar.gz", local=True)
 
 

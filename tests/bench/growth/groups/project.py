@@ -6,7 +6,7 @@ from pathlib import Path
 
 from growth.bench import Bench, User
 from growth.cost import check
-from growth.inputs import ARGUMENTS, function, log_calls
+from growth.inputs import ARGUMENTS, PASSED, function, log_calls
 
 TESTED_EVERY = 100  # each skill with an example costs an interpreter
 ROUTED_EVERY = 20
@@ -66,10 +66,13 @@ def changes(bench: Bench, size: int) -> None:
     user.time("diff of two environments", "diff", "staging", "dev", says="1.1.0", times=size - 1, local=True)
     user.time("pack", "pack", newer, "--json", says=".tar.gz", times=size, local=True)
     tested = [it for name in names[::TESTED_EVERY] for it in ("--skill", name)]
-    user.time("test, one in 100", "test", newer, *tested, "--json", says="passed", times=len(tested) // 2, local=True)
+    user.time("test, one in 100", "test", newer, *tested, "--json", says=PASSED, times=len(tested) // 2, local=True)
+    user.time("cache dir", "cache", "dir", says=str(user.home), local=True)
+    user.time("cache size", "cache", "size", says="iB", local=True)
+    user.time("cache clean", "cache", "clean", says="Removed", local=True)
 
 
-def offline(bench: Bench, size: int) -> None:
+def routed(bench: Bench, size: int) -> None:
     last = f"s{size - 1}"
     for user in installed(bench, size, "disk"):
 
@@ -92,6 +95,3 @@ def offline(bench: Bench, size: int) -> None:
         time("grant", "grant", last, "--network", says="network")
         time("cutover --percent", "cutover", routes[0][0], "--percent", "50", says="Routed")
         time("rollback", "rollback", "dev", says="Rolled back")
-        time("cache dir", "cache", "dir", says=str(user.home))
-        time("cache size", "cache", "size", says="iB")
-        time("cache clean", "cache", "clean", says="Removed")

@@ -2,14 +2,23 @@
 
 import hashlib
 import struct
+from dataclasses import replace
 
 from growth.bench import User
+from growth.cost import SERVER, check
 from growth.inputs import locked
 from growth.web import Web
 
 SKILL_LOG = "GET /index/{shard}/{file}"
-PACKAGE = "GET /packages/{shard}/{file}"
 WELL_KNOWN = "GET /.well-known/agent-skills/index.json"
+
+
+def package(server: Web, user: User) -> tuple[str, bytes]:
+    """The digest and the tarball of the first skill that `user` has locked."""
+    digest = locked(user.project)[0]["digest"].removeprefix("sha256:")
+    tarball = server.time("GET /packages/{shard}/{file}", digest[:2], digest, says="application/gzip").body
+    check(hashlib.sha256(tarball).hexdigest() == digest, "the tarball to match its digest")
+    return digest, tarball
 
 
 def log_path(name: str) -> tuple[str, str]:
@@ -24,16 +33,18 @@ def query(*frames: tuple[bytes, bytes]) -> bytes:
 
 def first_search(server: Web) -> None:
     """It waits for the index, which then no longer competes with what is timed."""
-    server.time("GET /api/v1/search?q=s42, just after the start", says="work of s42", once=True)
+    row = "GET /api/v1/search?q=s42, with the start"
+    server.time(row, says="work of s42", once=True)
+    costs = server.record.costs[row]
+    costs[SERVER] = replace(costs[SERVER], cpu_ms=server.meter.cpu_ms())
 
 
 def reads(server: Web, user: User, size: int) -> None:
     """`user` has installed `s1`."""
-    digest = locked(user.project)[0]["digest"].removeprefix("sha256:")
+    digest, tarball = package(server, user)
     server.time("GET /healthz", says='"ok"')
     server.time("GET /registry.log", says="admin")
     server.time(SKILL_LOG, *log_path("s1"), says=digest)
-    tarball = server.time(PACKAGE, digest[:2], digest, says="application/gzip").body
     server.time(
         "POST /api/v1/fetch", body=query((b"L", b""), (b"L", b"s1"), (b"T", bytes.fromhex(digest))), says=tarball
     )

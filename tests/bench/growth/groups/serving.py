@@ -58,6 +58,7 @@ def over_http(user: User, size: int) -> None:
     last, accept = f"s{size - 1}", {"Accept": "application/json, text/event-stream"}
     with user.bench.listening([user.bench.skillpkg, "serve", "--http"], user.project, user.env, LOCAL) as server:
         server.time("GET /healthz", says=f'"skills":{size}')
+        server.time("GET /tools, first", says="work of", times=size, once=True)
         for form in "openai", "anthropic", "gemini", "qwen", "mcp":
             server.time(f"GET /tools?format={form}", says="work of", times=size)
         server.time("POST /call/{name}, first", last, body=ARGUMENTS, says="echoed", once=True)
