@@ -43,7 +43,7 @@ fn a_locked_install_notices_an_edit_that_keeps_the_size() {
     for file in [TEXT, ".agents/skills/notes/SKILL.md"] {
         let world = with_notes("copy");
         world.run(["install", "--locked"]).ok();
-        world.write(file, &world.read(file).replace("Steps", "Spots"));
+        world.write(file, world.read(file).replace("Steps", "Spots"));
         world.refused(["install", "--locked"]).says(file).says("not what the lock says");
         world.run(["install"]).ok().says("has edits");
     }
