@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState};
 use skillpkg_format::log::Deprecation;
-use skillpkg_format::{Kind, Name, Observer, Requirement, Result, error};
+use skillpkg_format::{Error, Kind, Name, Observer, Requirement, Result, error};
 use skillpkg_registry::client::Scope;
 
 use crate::plan::Asked;
@@ -59,12 +59,14 @@ impl Session<'_> {
 
         let is_new = |name: &Name| plan.before.as_ref().is_none_or(|before| before.skill(name).is_none());
         let heard: Vec<_> = skills.values().filter(|it| updating.contains(&it.name) || is_new(&it.name)).collect();
+        let stays = |name: &Name, fault: Error| fault.context(format!("the calls of `{name}` stay where they are"));
+        let mut changes = Vec::new();
         for skill in heard.into_iter().filter(|it| it.kind != Kind::Library && !it.name.is_canary()) {
             let Some(registry) = skill.source.registry().and_then(|id| lock.registry(id)) else { continue };
             let (name, current) = (&skill.name, lock::route_of(&lock.routes, &skill.name));
             let wanted = match (self.routes_of_flag(skill, &registry.name), current) {
                 (Err(fault), _) => {
-                    self.observer.warn(fault.context(format!("the calls of `{name}` stay where they are")));
+                    self.observer.warn(stays(name, fault));
                     continue;
                 }
                 (_, Some(current)) if current.state == RouteState::Finished => continue,
@@ -78,17 +80,29 @@ impl Session<'_> {
                 },
                 (Ok(mut ways), None) => ways.pop(),
             };
-            if wanted.as_ref() == current {
-                continue;
+            if wanted.as_ref() != current {
+                changes.push((name, wanted));
             }
+        }
+
+        // All at once if they fit, else by halves until each route that does not fit stands alone.
+        let mut groups = Vec::from_iter((!changes.is_empty()).then_some(&changes[..]));
+        while let Some(group) = groups.pop() {
             let standing = asked.routes.clone();
-            asked.routes.remove(name);
-            wanted.into_iter().for_each(|route| asked.routes.set(route));
+            for (name, wanted) in group {
+                asked.routes.remove(name);
+                wanted.iter().for_each(|route| asked.routes.set(route.clone()));
+            }
             match self.settle(plan.before.clone(), &asked, preferences.clone()) {
                 Ok(routed) => plan = routed,
                 Err(fault) => {
-                    self.observer.warn(fault.context(format!("the calls of `{name}` stay where they are")));
                     asked.routes = standing;
+                    if let [(name, _)] = group {
+                        self.observer.warn(stays(name, fault));
+                    } else {
+                        let (first, second) = group.split_at(group.len() / 2);
+                        groups.extend([second, first]);
+                    }
                 }
             }
         }
