@@ -65,6 +65,8 @@ pub struct Client {
     registry: Option<Arc<RegistryLog>>,
     /// The logs that this client has verified, empty ones included.
     synced: HashMap<Name, Arc<SkillLog>>,
+    /// Logs that were verified under a shorter `registry.log`, and must be read again.
+    unsettled: Vec<Name>,
     /// Verified logs that the trust store or the cache lacks.
     unsaved: HashSet<Name>,
     registry_unsaved: bool,
@@ -88,6 +90,7 @@ impl Client {
             histories: HashMap::new(),
             registry: None,
             synced: HashMap::new(),
+            unsettled: Vec::new(),
             unsaved: HashSet::new(),
             registry_unsaved: false,
         }

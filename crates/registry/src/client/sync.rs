@@ -80,7 +80,6 @@ impl Client {
             if is_synced && digests.is_empty() {
                 return Ok(());
             }
-            let earlier: Vec<_> = self.synced.keys().cloned().collect();
             if self.is_offline() {
                 self.accept(&query, LogUpdate { registry: LogTail::Past(Bytes::new()), skills: Vec::new() })?;
             } else {
@@ -92,8 +91,8 @@ impl Client {
                     bail!(Untrusted, "{} answered with no logs", self.location);
                 }
             }
-            // A longer `registry.log` has unsettled what was verified under the shorter one.
-            let unsettled: Vec<_> = earlier.into_iter().filter(|name| !self.synced.contains_key(name)).collect();
+            let mut unsettled = std::mem::take(&mut self.unsettled);
+            unsettled.retain(|name| !self.synced.contains_key(name));
             restarts += usize::from(!unsettled.is_empty());
             if restarts > RESTARTS {
                 return Err(error!(Raced, "the members of {} keep changing", self.location).hint("try again"));
@@ -234,7 +233,7 @@ impl Client {
             }
             Verdict::Sound(log, unsaved) => {
                 if self.registry.as_ref().is_none_or(|earlier| earlier.head() != log.head()) {
-                    self.synced.clear();
+                    self.unsettled.extend(self.synced.drain().map(|(name, _)| name));
                 }
                 if let Some(text) = unsaved {
                     self.registry_history.advance(text);
