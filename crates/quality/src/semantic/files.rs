@@ -2,13 +2,10 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::{Digest, Observer, Result, error};
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Settings;
 
@@ -92,15 +89,7 @@ fn pinned(pin: &Pin, settings: &Settings, observer: &dyn Observer) -> Result<Fil
 
 /// Reads at most one byte more than the file should have.
 fn download(url: &str, pin: &Pin, observer: &dyn Observer) -> Result<Vec<u8>, ureq::Error> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(concat!("skillpkg/", env!("CARGO_PKG_VERSION")))
-        .timeout_connect(Some(STALL_TIMEOUT))
-        .timeout_per_read(Some(STALL_TIMEOUT));
+    let config = skillpkg_http::config(url).timeout_connect(Some(STALL_TIMEOUT)).timeout_per_read(Some(STALL_TIMEOUT));
     let mut body = config.build().new_agent().get(url).call()?.into_body().into_reader().take(pin.size + 1);
     let mut bytes = Vec::with_capacity(pin.size as usize);
     observer.begin(&format!("Downloading {}", pin.name), pin.size.div_ceil(MEGABYTE) as usize);

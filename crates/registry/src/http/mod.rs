@@ -20,7 +20,6 @@ use tempfile::SpooledTempFile;
 use ureq::config::ConfigBuilder;
 use ureq::http::{HeaderValue, Request, Response, StatusCode, header};
 use ureq::middleware::MiddlewareNext;
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::{AgentScope, WithBody};
 use ureq::{Agent, Body, RequestBuilder, SendBody};
 use url::Url;
@@ -176,16 +175,9 @@ impl HttpRemote {
 
 /// How every connection is made, here to `url`.
 pub(crate) fn agent_config(url: &Url, stall: Duration) -> ConfigBuilder<AgentScope> {
-    // This only names the provider and the roots. ureq loads them for the first `https` connection, if any.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    Agent::config_builder()
-        .tls_config(tls.build())
+    skillpkg_http::config(url.as_str())
         .https_only(url.scheme() == "https")
         .http_status_as_error(false)
-        .user_agent(concat!("skillpkg/", env!("CARGO_PKG_VERSION")))
         .max_idle_connections_per_host(files::CONNECTIONS)
         .input_buffer_size(READ_BUFFER_BYTES)
         .output_buffer_size(WRITE_BUFFER_BYTES)

@@ -1,34 +1,31 @@
 //! A URL entry: the arguments are posted as JSON, and the answer's body is the result.
 
 use std::io::Read;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use quick_cache::sync::Cache;
 use serde_json::Value;
 use skillpkg_format::Name;
 use skillpkg_format::call::code;
 use ureq::Agent;
 use ureq::http::StatusCode;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Success;
 use super::reply::{self, LARGEST_RESULT, Stated};
 use crate::Failure;
 
-static AGENT: LazyLock<Agent> = LazyLock::new(|| {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    Agent::config_builder()
-        .tls_config(tls.build())
-        .http_status_as_error(false)
+/// By URL, as that decides the proxy. Kept for their connections.
+static AGENTS: LazyLock<Cache<String, Agent>> = LazyLock::new(|| Cache::new(256));
+
+fn agent(url: &str) -> Agent {
+    AGENTS.get(url).unwrap_or_else(|| {
         // A redirect would send the arguments to a host that the manifest does not name.
-        .max_redirects(0)
-        .user_agent(concat!("skillpkg/", env!("CARGO_PKG_VERSION")))
-        .build()
-        .new_agent()
-});
+        let agent = skillpkg_http::config(url).http_status_as_error(false).max_redirects(0).build().new_agent();
+        AGENTS.insert(url.to_owned(), agent.clone());
+        agent
+    })
+}
 
 pub(super) async fn post(name: &Name, url: String, arguments: &Value, timeout: Duration) -> Result<Success, Failure> {
     let request = arguments.to_string();
@@ -52,7 +49,7 @@ pub(super) async fn post(name: &Name, url: String, arguments: &Value, timeout: D
 }
 
 fn exchange(url: &str, request: &str, timeout: Duration) -> Result<(StatusCode, Vec<u8>), ureq::Error> {
-    let post = AGENT.post(url).content_type("application/json").header("accept", "application/json");
+    let post = agent(url).post(url).content_type("application/json").header("accept", "application/json");
     let mut response = post.config().timeout_global(Some(timeout)).build().send(request)?;
     let mut body = Vec::new();
     response.body_mut().as_reader().take(LARGEST_RESULT as u64 + 1).read_to_end(&mut body)?;
