@@ -30,6 +30,7 @@ mod server;
 mod skill_folders;
 mod sources;
 mod stats;
+mod stored;
 mod support;
 mod trust;
 mod versions;
