@@ -11,6 +11,7 @@ use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::text::excerpt;
 use crate::{Error, Result, Version, error, stored_as_string};
 
 #[derive(Clone)]
@@ -79,7 +80,8 @@ impl FromStr for Name {
         if !starts_well || text.len() > Self::MAX_LEN || !text.chars().all(Self::allows) {
             return Err(error!(
                 Invalid,
-                "`{text}` is not a name: use 1 to 64 letters, digits, `-` and `_`, starting with a letter or digit"
+                "`{}` is not a name: use 1 to 64 letters, digits, `-` and `_`, starting with a letter or digit",
+                excerpt(text)
             ));
         }
         let spelling: Arc<str> = text.to_ascii_lowercase().into();

@@ -11,7 +11,11 @@ use std::sync::Arc;
 use semver::{Comparator, Op, Version, VersionReq};
 
 use crate::memo::Memo;
+use crate::text::excerpt;
 use crate::{Error, Name, Result, error, stored_as_string};
+
+/// Each part is tried on each release, so a long range would slow everyone who resolves it.
+const MAX_WORDS: usize = 128;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Range {
@@ -117,12 +121,15 @@ impl Range {
         if text.is_empty() || text.eq_ignore_ascii_case("latest") {
             return Ok(Self::any());
         }
-        let alternatives: Result<_, _> = text.split("||").map(|part| in_cargo_syntax(part).parse()).collect();
-        match alternatives {
-            Ok(alternatives) => Ok(Self { text: text.into(), alternatives }),
-            Err(fault) => Err(error!(Invalid, "`{text}` is not a version range: {fault}")
-                .hint("write a range such as `^2`, `~2.1`, `>=1 <3` or `2.1.0`")),
+        let refuse = |why: &dyn fmt::Display| {
+            error!(Invalid, "`{}` is not a version range: {why}", excerpt(text))
+                .hint("write a range such as `^2`, `~2.1`, `>=1 <3` or `2.1.0`")
+        };
+        if text.split(['|', ',', ' ', '\t']).filter(|word| !word.is_empty()).nth(MAX_WORDS).is_some() {
+            return Err(refuse(&format_args!("it has more than {MAX_WORDS} parts")));
         }
+        let alternatives: Result<_, _> = text.split("||").map(|part| in_cargo_syntax(part).parse()).collect();
+        Ok(Self { text: text.into(), alternatives: alternatives.map_err(|fault: semver::Error| refuse(&fault))? })
     }
 }
 
@@ -215,7 +222,7 @@ mod tests {
 
     #[test]
     fn half_a_range_is_refused() {
-        for range in ["^", ">=1 <", "1 - 2", "^1 ||", "two", "1.2.3.4", ","] {
+        for range in ["^", ">=1 <", "1 - 2", "^1 ||", "two", "1.2.3.4", ",", &["1"; MAX_WORDS + 1].join("||")] {
             assert!(range.parse::<Range>().is_err(), "{range}");
         }
     }

@@ -25,11 +25,8 @@ pub fn line_of(text: &str, offset: usize) -> usize {
 /// Parses TOML, naming the file and line of a fault.
 pub fn from_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
     toml::from_str(text).map_err(|fault| {
-        if let Some(marker) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
-            return error!(Invalid, "this file has an unresolved merge conflict")
-                .at(path)
-                .on_line(marker + 1)
-                .hint("keep one side of each conflict and delete the markers");
+        if let Some(conflict) = merge_conflict(text, path) {
+            return conflict;
         }
         let error = error!(Invalid, "{}", fault.message().trim_end()).at(path);
         match fault.span() {
@@ -37,6 +34,19 @@ pub fn from_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
             None => error,
         }
     })
+}
+
+/// The likely reason why `text` does not parse, if it has git's conflict markers.
+pub(crate) fn merge_conflict(text: &str, path: &Path) -> Option<Error> {
+    let marker = text.lines().position(|line| line.starts_with("<<<<<<<"))?;
+    let error = error!(Invalid, "this file has an unresolved merge conflict").at(path).on_line(marker + 1);
+    Some(error.hint("keep one side of each conflict and delete the markers"))
+}
+
+/// As much of `text` as a message should quote.
+pub fn excerpt(text: &str) -> Cow<'_, str> {
+    const LONGEST: usize = 300;
+    text.char_indices().nth(LONGEST).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }
 
 /// The candidate that `typed` is most likely a slip for.

@@ -50,11 +50,15 @@ impl PythonNeeds {
 
     /// Refuses whatever an installer could take for more than a package of its index.
     pub fn check(&self) -> Result<()> {
-        match self.packages.iter().find(|it| !is_plain_requirement(it)) {
-            Some(other) => Err(error!(Invalid, "`{}` does not name a package of an index", other.escape_debug())
-                .hint("the skill must ask for `NAME[EXTRAS] VERSIONS ; MARKER`, with no URL, path or option")),
-            None => Ok(()),
+        self.packages.iter().try_for_each(|package| Self::check_package(package))
+    }
+
+    pub(crate) fn check_package(text: &str) -> Result<()> {
+        if is_plain_requirement(text) {
+            return Ok(());
         }
+        Err(error!(Invalid, "`{}` does not name a package of an index", text.escape_debug())
+            .hint("the skill must ask for `NAME[EXTRAS] VERSIONS ; MARKER`, with no URL, path or option"))
     }
 }
 

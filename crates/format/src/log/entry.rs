@@ -8,7 +8,11 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::lock::PythonNeeds;
-use crate::{Digest, Kind, Name, PublicKey, Range, Requirement};
+use crate::tarball::{MAX_DESCRIPTION_CHARS, MAX_PACKED_BYTES};
+use crate::{Digest, Kind, Name, PublicKey, Range, Requirement, Result, bail};
+
+/// A canary's folder is named after its version.
+const MAX_VERSION_BYTES: usize = 128;
 
 /// The signed part of a line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,6 +129,22 @@ pub struct Release {
     /// The manifest's own name, when the skill was published under another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renamed_from: Option<Name>,
+}
+
+impl Release {
+    /// Refuses a release that nobody could install, before anyone fetches its tarball.
+    pub(super) fn check_limits(&self) -> Result<()> {
+        if self.size > MAX_PACKED_BYTES {
+            bail!(Invalid, "the tarball is larger than {} MiB", MAX_PACKED_BYTES >> 20);
+        }
+        if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
+            bail!(Invalid, "the description has more than {MAX_DESCRIPTION_CHARS} characters");
+        }
+        if self.version.pre.len() + self.version.build.len() > MAX_VERSION_BYTES {
+            bail!(Invalid, "the version has more than {MAX_VERSION_BYTES} characters after its numbers");
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Head, Signatures};
+use crate::text::excerpt;
 use crate::{Digest, Name, Result, SecretKey, bail, error};
 
 pub const FORMAT: u32 = 1;
@@ -56,7 +57,7 @@ impl<'a, A: DeserializeOwned> Line<'a, A> {
                 }
                 Err(match (serde_json::from_str(signed), parsed) {
                     (Ok(Versioned { format: FORMAT }) | Err(_), Err(fault)) => {
-                        error!(Untrusted, "the entry cannot be read: {fault}")
+                        error!(Untrusted, "the entry cannot be read: {}", excerpt(&fault.to_string()))
                     }
                     _ => error!(Invalid, "the entry is in a format that this skillpkg does not know")
                         .hint("upgrade skillpkg"),

@@ -5,8 +5,8 @@
 //! - A line's hash is SHA-256 of the line without its line feed. Each entry names the hash of the line before.
 //! - The hash of the first line of `registry.log` is the registry's id, which every other entry names.
 //! - A broken link, a bad signature or a key that was never a member spoils the log: it is refused.
-//! - A member's entry that lacks authority, or lies past that member's revocation, is *void*: it stays in the chain
-//!   and has no effect, except that a version it releases is taken. Writers refuse to add one.
+//! - A member's entry that lacks authority, breaks a limit or lies past that member's revocation is *void*: it stays in
+//!   the chain and has no effect, except that a version it releases is taken. Writers refuse to add one.
 
 mod entry;
 mod line;

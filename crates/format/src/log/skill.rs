@@ -220,8 +220,12 @@ impl SkillLog {
                 if let Some(stranger) = keys.iter().find(|key| registry.member(key).is_none()) {
                     bail!(Invalid, "`{stranger}` is no member's key");
                 }
+                if BTreeSet::from_iter(keys).len() < keys.len() {
+                    bail!(Invalid, "an owner of `{name}` is listed twice");
+                }
             }
-            SkillAction::Release(_) | SkillAction::Deprecate(_) | SkillAction::Undeprecate { .. } => {}
+            SkillAction::Release(release) => release.check_limits()?,
+            SkillAction::Deprecate(_) | SkillAction::Undeprecate { .. } => {}
         }
         Ok(())
     }

@@ -178,6 +178,7 @@ fn the_first_publisher_owns_a_name() {
 
     assert_refused(texts.write("owner", owners(&[])), ErrorKind::Invalid, "at least one owner");
     assert_refused(texts.write("owner", owners(&["stranger"])), ErrorKind::Invalid, "no member's key");
+    assert_refused(texts.write("owner", owners(&["other", "other"])), ErrorKind::Invalid, "listed twice");
     texts.write("owner", owners(&["other"])).unwrap();
     texts.write("other", release("1.2.0")).unwrap();
     assert_refused(texts.write("owner", release("1.3.0")), ErrorKind::Denied, "owned by `other`");

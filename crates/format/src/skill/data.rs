@@ -1,21 +1,18 @@
 //! Reads a data manifest, in JSON or TOML.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
 use super::keys::{Dependencies, EntryKey, ExampleKey, FailureKey, Keys, Lint, Needs, Permissions, Skills, Words};
 use super::manifest::Source;
 use super::root::{MANIFEST_JSON, RootFile};
-use super::{Entry, FailureMode, Manifest, spelling};
+use super::syntax::{self, source_text, table_of};
+use super::{Entry, FailureMode, MAX_FAULTS, Manifest, requirements, spelling};
 use crate::{Error, Kind, Observer, Range, Requirement, Result, bail, error, tarball, text};
 
 const KINDS: [&str; 3] = ["instructions", "function", "library"];
-/// Finding a fault's line reads the whole text, so a flood of faults is cut short.
-const MAX_FAULTS: usize = 20;
 const PARAMETER_KEYS: [&str; 3] = ["parameters", "input_schema", "inputSchema"];
 /// Keys that give away the manifest of a web app or a browser extension.
 const FOREIGN_KEYS: [&str; 5] = ["manifest_version", "start_url", "short_name", "display", "icons"];
@@ -61,22 +58,6 @@ fn seems_marked(text: &str) -> bool {
             || (PARAMETER_KEYS.into_iter().any(has) && (has("properties") || has("object") || has("$ref"))))
 }
 
-fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-}
-
-pub(super) fn from_json<T: serde::de::DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
-    serde_json::from_str(text).map_err(|fault| {
-        let message = fault.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        error!(Invalid, "invalid JSON at column {}: {cause}", fault.column()).at(path).on_line(fault.line())
-    })
-}
-
-fn table_of(text: &str, path: &Path) -> Result<Map<String, Value>> {
-    if is_toml(path) { text::from_toml(text, path) } else { from_json(text, path) }
-}
-
 fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -87,18 +68,6 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-/// The value at `keys` as it is written, so that `1.10` is not 1.1.
-fn source_text<'a>(source: &Source<'a>, keys: &[&str]) -> Option<&'a str> {
-    if is_toml(source.path) {
-        let table = toml::de::DeTable::parse(source.text).ok()?;
-        let first = table.get_ref().get(keys[0])?;
-        return source.text.get(keys[1..].iter().try_fold(first, |value, key| value.get_ref().get(*key))?.span());
-    }
-    keys.iter().try_fold(source.text, |text, key| {
-        Some(serde_json::from_str::<HashMap<String, &RawValue>>(text).ok()?.remove(*key)?.get())
-    })
-}
-
 /// Drops empty values and evens out what people type, then gives each key its type.
 fn typed(source: &Source, mut table: Map<String, Value>) -> Result<Keys> {
     for key in ["intent", "meta", "dependencies"] {
@@ -107,9 +76,15 @@ fn typed(source: &Source, mut table: Map<String, Value>) -> Result<Keys> {
         }
     }
     table.retain(|_, value| !is_empty(value));
-    for key in ["kind", "level"] {
-        if let Some(Value::String(word)) = table.get_mut(key) {
-            *word = word.trim().to_lowercase();
+    for key in ["kind", "level", "permissions"] {
+        let words = match table.get_mut(key) {
+            Some(Value::Array(words)) => words.iter_mut().collect(),
+            word => Vec::from_iter(word),
+        };
+        for word in words {
+            if let Value::String(word) = word {
+                *word = word.trim().to_lowercase();
+            }
         }
     }
     let mut value = Value::Object(table);
@@ -129,6 +104,7 @@ fn typed(source: &Source, mut table: Map<String, Value>) -> Result<Keys> {
 }
 
 fn read(file: &RootFile, source: &Source, table: Map<String, Value>, has_skill_md: bool) -> Result<Manifest> {
+    syntax::warn_of_lost_keys(source, &table);
     let keys = typed(source, table)?;
     let (intent, meta) = (keys.intent.unwrap_or_default(), keys.meta.unwrap_or_default());
     let parameters = keys.parameters.or(keys.input_schema).or(keys.input_schema_camel);
@@ -199,6 +175,12 @@ fn read(file: &RootFile, source: &Source, table: Map<String, Value>, has_skill_m
         .extra
         .extend(extras.into_iter().filter(|(_, rest)| !rest.is_empty()).map(|(key, rest)| (key.into(), rest.into())));
     add_needs(&mut manifest, needs, Words::list(keys.depends_on), &mut refuse);
+    if let Some(warning) = manifest.packages.iter().find_map(|package| requirements::uninstallable(package))
+        && manifest.kind != Kind::Instructions
+        && faults.is_empty()
+    {
+        source.observer.warn(source.locate(warning, &["packages"]));
+    }
     manifest.data_file = Some(file.name.clone());
     Error::gather(faults, |count| format!("`{}` has {count} faults", file.path.display()))?;
     Ok(manifest)
@@ -243,7 +225,7 @@ fn add_needs(manifest: &mut Manifest, needs: Needs, depends_on: Vec<String>, ref
         }
     }
     manifest.packages = spelling::tidy(needs.packages.unwrap_or_default());
-    if let Some(package) = manifest.packages.iter().find(|package| !is_requirement(package)) {
+    if let Some(package) = manifest.packages.iter().find(|package| !requirements::names_package(package)) {
         refuse("packages", error!(Invalid, "`{}` is not a Python requirement", package.escape_debug()));
     }
     manifest.env_keys = Words::list(needs.env_keys);
@@ -253,11 +235,6 @@ fn add_needs(manifest: &mut Manifest, needs: Needs, depends_on: Vec<String>, ref
         let name = key.split('=').next().unwrap_or_default();
         refuse("env_keys", error!(Invalid, "`env_keys` holds only names of variables, and `{name}…` is not one"));
     }
-}
-
-/// Whether an installer would take `text` for one package, rather than an option or a path.
-pub(super) fn is_requirement(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_alphanumeric()) && !text.contains(char::is_control)
 }
 
 fn entry(key: EntryKey) -> Result<Entry> {

@@ -11,12 +11,17 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::spelling::is_key;
 use crate::tarball::MAX_FRONT_MATTER_BYTES;
 use crate::{Observer, Result, error, text};
 
-/// Keys whose scalars keep their source text, so that `1.10` is not the number 1.1.
-const TEXT_KEYS: [&str; 3] = ["name", "description", "version"];
 const METADATA: &str = "metadata";
+const MAX_ALIASES: usize = 100;
+
+/// Whether a key's scalar keeps its source text, so that `1.10` is not the number 1.1.
+fn is_text(typed: &str) -> bool {
+    ["name", "description", "version"].into_iter().any(|key| is_key(typed, key))
+}
 
 /// The keys of the front matter, the body after it, and the line at which it stops being YAML.
 type Parsed<'a> = (Map<String, Value>, &'a str, Option<usize>);
@@ -42,25 +47,24 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path, observer: &dyn Observer) -> 
         return Err(error.at(path).on_line(first_line).hint("move most of it into the body"));
     }
     let body = rest.split_once('\n').map_or("", |(_, body)| body);
-    let fault = match from_yaml::<Option<Keys>>(yaml) {
+    let fault = match from_yaml::<Option<Keys>>(yaml, MAX_ALIASES) {
         Ok(keys) => return Ok((keys.unwrap_or_default().0, body, None)),
         Err(line) => first_line + line.saturating_sub(1),
     };
-    if let Some(marker) = yaml.lines().position(|line| line.starts_with("<<<<<<<")) {
-        let error = error!(Invalid, "this file has an unresolved merge conflict").at(path).on_line(first_line + marker);
-        return Err(error.hint("keep one side of each conflict and delete the markers"));
+    if let Some(conflict) = text::merge_conflict(&text[..start + length], path) {
+        return Err(conflict);
     }
     let warn = |line, message: String| observer.warn(error!(Invalid, "{message}").at(path).on_line(line));
     Ok((key_by_key(&yaml.lines().collect::<Vec<_>>(), first_line, true, &warn), body, Some(fault)))
 }
 
 /// Fails with the line of the fault.
-fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Result<T, usize> {
+fn from_yaml<T: DeserializeOwned>(yaml: &str, max_aliases: usize) -> Result<T, usize> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
         budget: serde_saphyr::budget! {
-            max_aliases: 100,
+            max_aliases: max_aliases,
             max_nodes: MAX_FRONT_MATTER_BYTES,
             max_total_scalar_bytes: 4 * MAX_FRONT_MATTER_BYTES,
         },
@@ -98,9 +102,10 @@ fn key_by_key(lines: &[&str], first_line: usize, top: bool, warn: &dyn Fn(usize,
             continue;
         }
         let yaml = entry.join("\n");
-        let strict = from_yaml::<Keys>(&yaml).ok().map(|keys| keys.0);
-        let loose = || from_yaml::<Map<_, _>>(&yaml).ok().filter(|_| !TEXT_KEYS.contains(&key));
-        let is_table = top && key == METADATA && rest.trim().is_empty();
+        // No aliases, or each key would have a budget of its own to multiply.
+        let strict = from_yaml::<Keys>(&yaml, 0).ok().map(|keys| keys.0);
+        let loose = || from_yaml::<Map<_, _>>(&yaml, 0).ok().filter(|_| !is_text(key));
+        let is_table = top && is_key(key, METADATA) && rest.trim().is_empty();
         let value = match strict.or_else(|| (!is_table).then(loose)?).and_then(|mut keys| keys.remove(key)) {
             Some(value) => value,
             None if is_table => key_by_key(&entry[1..], line + 1, false, warn).into(),
@@ -141,8 +146,8 @@ impl<'de> Visitor<'de> for Keys {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             let value = match key.as_str() {
-                key if TEXT_KEYS.contains(&key) => map.next_value::<Option<String>>()?.into(),
-                METADATA => map.next_value::<Option<Self>>()?.map(|keys| keys.0).into(),
+                key if is_text(key) => map.next_value::<Option<String>>()?.into(),
+                key if is_key(key, METADATA) => map.next_value::<Option<Self>>()?.map(|keys| keys.0).into(),
                 _ => map.next_value()?,
             };
             self.0.insert(key, value);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::root;
 use crate::{Result, error};
 
 const FILES: [&str; 2] = [".gitignore", ".skillignore"];
@@ -56,8 +57,14 @@ impl Ignores {
         let Some(last) = files.last() else { return Ok(outer) };
         let mut builder = GitignoreBuilder::new(folder);
         for path in &files {
-            let bytes = fs_err::read(path)?;
-            for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
+            let bytes = root::read_capped(path)?;
+            root::check_size(&bytes, path)?;
+            let text = encoding_rs::UTF_8.decode(&bytes).0;
+            // PowerShell's `>>` appends UTF-16 to any file, and git reads such a `.gitignore` without a word.
+            if text.contains('\0') && path.ends_with(FILES[1]) {
+                return Err(root::wide_text(path));
+            }
+            for line in text.split(['\r', '\n']) {
                 // For git, a pattern that is malformed matches nothing.
                 let _ = builder.add_line(Some(path.clone()), &with_plain_braces(line));
             }
@@ -75,6 +82,20 @@ impl Ignores {
             ignore::Match::Ignore(pattern) => pattern.from(),
             ignore::Match::Whitelist(_) => None,
         }
+    }
+}
+
+/// Refuses an ignore file under a name that is not read, as what it lists would be published for good.
+pub(super) fn check_name(path: &Path) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let plain = name.trim().to_ascii_lowercase();
+    match FILES.into_iter().find(|&right| name != right && plain.trim_end_matches(".txt") == right) {
+        Some(right) => {
+            Err(error!(Invalid, "this file is not read under this name, so what it lists would be published")
+                .at(path)
+                .hint(format!("rename it to `{right}`, or list it there")))
+        }
+        None => Ok(()),
     }
 }
 

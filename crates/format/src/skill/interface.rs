@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use super::tree::Tree;
-use super::{Manifest, data, root};
+use super::{Manifest, root, syntax};
 use crate::{Name, Result, bail, disk, error};
 
 /// The folder of a packed skill that holds the schemas from outside it.
@@ -18,7 +18,7 @@ pub const SHARED_SCHEMAS: &str = ".shared-schemas";
 
 const MAX_SCHEMA_FILES: usize = 100;
 const MAX_DEFINITIONS: usize = 1000;
-/// Of all that references bring into one schema.
+/// Of the files that references reach, and of all that they bring into one schema.
 const MAX_BUNDLED_BYTES: usize = 8 << 20;
 
 /// A skill's schemas, with what they need from other files copied under `$defs`.
@@ -96,7 +96,12 @@ impl Manifest {
         &self,
         mut load: impl FnMut(&SchemaFile) -> Result<Option<Vec<u8>>>,
     ) -> Result<Interface> {
-        let mut documents = HashMap::new();
+        let (mut documents, mut loaded) = (HashMap::new(), 0);
+        let mut load = |file: &SchemaFile| {
+            let bytes = load(file)?;
+            loaded += bytes.as_ref().map_or(0, Vec::len);
+            check_total(loaded).map(|()| bytes)
+        };
         let mut bundle = |schema: &Option<Value>| {
             let mut bundler = Bundler {
                 load: &mut load,
@@ -110,6 +115,13 @@ impl Manifest {
         };
         Ok(Interface { parameters: bundle(&self.parameters)?, returns: bundle(&self.returns)? })
     }
+}
+
+fn check_total(bytes: usize) -> Result<()> {
+    if bytes > MAX_BUNDLED_BYTES {
+        bail!(Invalid, "the referenced schemas come to more than {} MiB", MAX_BUNDLED_BYTES >> 20);
+    }
+    Ok(())
 }
 
 struct Bundler<'a> {
@@ -208,9 +220,7 @@ impl Bundler<'_> {
         let definition =
             found.ok_or_else(|| error!(Invalid, "`{}` has no `#{fragment}`", file.relative_path()))?.clone();
         self.bytes += definition.to_string().len();
-        if self.bytes > MAX_BUNDLED_BYTES {
-            bail!(Invalid, "the referenced schemas come to more than {} MiB", MAX_BUNDLED_BYTES >> 20);
-        }
+        check_total(self.bytes)?;
         let label = if fragment.is_empty() { &file.path[..file.path.len() - ".json".len()] } else { fragment };
         let mut name = label.rsplit('/').next().unwrap_or_default().replace(|character| !Name::allows(character), "_");
         while !self.taken.insert(name.clone()) {
@@ -232,7 +242,7 @@ impl Bundler<'_> {
             }
             let bytes = (self.load)(file)?.ok_or_else(|| error!(Invalid, "`{path}` is missing, or is ignored"))?;
             let path = Path::new(&path);
-            let document = root::decode(&bytes, path).and_then(|text| data::from_json(&text, path));
+            let document = root::decode(&bytes, path).and_then(|text| syntax::from_json(&text, path));
             self.documents.insert(file.clone(), document.map_err(|fault| error!(Invalid, "{fault}"))?);
         }
         Ok(&self.documents[file])

@@ -13,6 +13,22 @@ pub fn manifest_schema() -> schemars::Schema {
     schemars::schema_for!(Keys)
 }
 
+/// The keys that are read, at the top and then under each key that holds tables.
+#[rustfmt::skip]
+pub(super) const KNOWN: [(Option<&str>, &[&str]); 7] = [
+    (None, &[
+        "skill_id", "name", "version", "kind", "description", "intent", "meta", "parameters", "input_schema",
+        "inputSchema", "returns", "return_schema", "failure_modes", "dependencies", "depends_on", "entry", "level",
+        "permissions", "timeout_ms", "examples", "lint", "metadata",
+    ]),
+    (Some("intent"), &["summary", "keywords", "examples"]),
+    (Some("meta"), &["tags", "latency_sla_ms"]),
+    (Some("metadata"), &["version"]),
+    (Some("dependencies"), &["skills", "python", "packages", "env_keys"]),
+    (Some("failure_modes"), &["error_code", "retryable"]),
+    (Some("examples"), &["args", "returns", "error", "live"]),
+];
+
 type Table = Map<String, Value>;
 
 /// A skill's `skill.json`, `skill.toml` or `manifest.json`. Unknown keys are kept.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::keys::Words;
 use super::root::{DATA_MANIFESTS, REQUIREMENTS, RootFile, RootFiles, SKILL_MD};
-use super::{Example, FailureMode, Level, Permission, data, front_matter, spelling};
+use super::{Example, FailureMode, Level, Permission, data, front_matter, requirements, spelling};
 use crate::tarball::MAX_DESCRIPTION_CHARS;
 use crate::{Error, Kind, Name, Observer, Range, Result, Version, disk, error, text};
 
@@ -85,7 +85,14 @@ pub(super) struct Source<'a> {
 
 /// Where in a manifest's text the last of `keys` starts, each of which is inside the one before.
 pub fn find_key(text: &str, keys: &[&str]) -> Option<usize> {
-    keys.iter().try_fold(0, |from, key| {
+    let in_lower_case = || keys.iter().map(|key| key.to_ascii_lowercase());
+    find_spelling(text, keys).or_else(|| find_spelling(&text.to_ascii_lowercase(), in_lower_case()))
+}
+
+fn find_spelling(text: &str, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Option<usize> {
+    keys.into_iter().try_fold(0, |from, key| {
+        // An empty key is found everywhere.
+        let key = Some(key.as_ref()).filter(|key| !key.is_empty())?;
         let is_key = |&at: &usize| {
             let after = text[at + key.len()..].trim_start_matches(['"', '\'', ' ', '\t']);
             after.starts_with([':', '=', ']', '.']) && !text[..at].ends_with(Name::allows)
@@ -184,7 +191,7 @@ impl Manifest {
         }
         manifest.check_description(&source)?;
         if let Some(file) = root.get(REQUIREMENTS).filter(|_| manifest.kind != Kind::Instructions) {
-            manifest.add_requirements(file, observer)?;
+            manifest.packages = spelling::tidy(manifest.packages.iter().chain(&requirements::read(file, observer)?));
         }
         Ok(Some(manifest))
     }
@@ -192,15 +199,16 @@ impl Manifest {
     /// Lays `SKILL.md` over what the data manifest says.
     fn overlay(&mut self, source: &Source) -> Result<()> {
         let (keys, body, yaml_fault) = front_matter::parse(source.text, source.path, source.observer)?;
-        let nested = |key: &str| keys.get("metadata")?.get(key);
+        let get = |key: &str| spelling::value_of(&keys, key);
+        let nested = |key: &str| spelling::value_of(get("metadata")?.as_object()?, key);
         let text = |value: Option<&Value>| Some(value?.as_str()?.trim().to_owned()).filter(|text| !text.is_empty());
-        if let Some(stated) = text(keys.get("name")) {
+        if let Some(stated) = text(get("name")) {
             match spelling::name(&stated) {
                 Some(name) => self.name = Some(name),
                 None => self.title = Some(stated),
             }
         }
-        let stated = text(keys.get("version")).or_else(|| text(nested("version")));
+        let stated = text(get("version")).or_else(|| text(nested("version")));
         if let Some(version) = stated.and_then(|text| source.version(&text)) {
             if let Some((other, file)) =
                 self.version.as_ref().filter(|other| **other != version).zip(self.data_file.as_ref())
@@ -211,13 +219,12 @@ impl Manifest {
             self.version = Some(version);
         }
         for (key, list) in [("keywords", &mut self.keywords), ("tags", &mut self.tags)] {
-            let words =
-                Words::list(keys.get(key).or_else(|| nested(key)).and_then(|value| Words::deserialize(value).ok()));
+            let words = Words::list(get(key).or_else(|| nested(key)).and_then(|value| Words::deserialize(value).ok()));
             if !words.is_empty() {
                 *list = words;
             }
         }
-        if let Some(description) = text(keys.get("description")) {
+        if let Some(description) = text(get("description")) {
             self.description = description;
         } else if let Some(prose) = self.description.is_empty().then(|| front_matter::first_prose(body)).flatten() {
             self.description = prose.chars().take(ADVISED_DESCRIPTION_CHARS).collect();
@@ -244,29 +251,6 @@ impl Manifest {
             let warning = error!(Invalid, "there is no `description`").at(source.path);
             source.observer.warn(warning.hint("say what the skill does and when to use it"));
         }
-        Ok(())
-    }
-
-    fn add_requirements(&mut self, file: &RootFile, observer: &dyn Observer) -> Result<()> {
-        let mut pending = String::new();
-        // The empty line ends a last requirement that has a stray backslash.
-        for (index, line) in file.text()?.lines().chain([""]).enumerate() {
-            let line = format!(" {}", line.replace('\t', " "));
-            let line = line.split(" #").next().unwrap_or_default().trim_end();
-            pending.push_str(line.trim_end_matches('\\'));
-            if line.ends_with('\\') {
-                continue;
-            }
-            let whole = std::mem::take(&mut pending);
-            let requirement = whole.split(" --hash").next().unwrap_or_default().trim();
-            if data::is_requirement(requirement) {
-                self.packages.push(requirement.into());
-            } else if !requirement.is_empty() {
-                let warning = error!(Invalid, "this line names no package, and options and paths are not followed");
-                observer.warn(warning.at(&file.path).on_line(index + 1));
-            }
-        }
-        self.packages = spelling::tidy(&self.packages);
         Ok(())
     }
 }

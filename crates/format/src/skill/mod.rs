@@ -15,11 +15,13 @@ mod ignores;
 mod interface;
 mod keys;
 mod manifest;
+mod requirements;
 mod restate;
 mod root;
 mod secrets;
 mod select;
 mod spelling;
+mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tree;
@@ -37,6 +39,9 @@ pub use self::root::is_manifest_name;
 pub use self::spelling::name_from_folder;
 use self::tree::{Place, Tree};
 use crate::{Error, Name, Observer, Result, error};
+
+/// Finding a fault's line reads the whole text, so a flood of faults in one file is cut short.
+const MAX_FAULTS: usize = 20;
 
 /// A skill's folder, checked and ready to pack.
 #[derive(Clone, Debug)]

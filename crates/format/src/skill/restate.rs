@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::root::{RootFile, RootFiles};
 use super::{Manifest, Skill, spelling};
@@ -20,10 +20,8 @@ impl Skill {
                 read_alone(&file.path, bytes)
                     .is_some_and(|after| after.version.as_ref() == Some(version) && rest(after) == rest(before.clone()))
             };
-            let new = attempts(&String::from_utf8(bytes).unwrap_or_default(), version)
-                .into_iter()
-                .find(is_right)
-                .ok_or_else(|| {
+            let new =
+                attempts(str::from_utf8(&bytes).unwrap_or_default(), version).find(is_right).ok_or_else(|| {
                     error!(Invalid, "the version cannot be rewritten here")
                         .at(&file.source)
                         .hint(format!("set it to `{version}` yourself"))
@@ -46,23 +44,24 @@ fn read_alone(name: &str, bytes: &[u8]) -> Option<Manifest> {
 
 /// All but the version.
 fn rest(mut manifest: Manifest) -> Manifest {
-    manifest.front_matter.remove("version");
-    manifest.front_matter.get_mut("metadata").and_then(Value::as_object_mut).map(|it| it.remove("version"));
+    let drop_version = |table: &mut Map<String, Value>| table.retain(|key, _| !spelling::is_key(key, "version"));
+    drop_version(&mut manifest.front_matter);
+    let metadata = manifest.front_matter.iter_mut().filter(|(key, _)| spelling::is_key(key, "metadata"));
+    metadata.filter_map(|(_, value)| value.as_object_mut()).for_each(drop_version);
     Manifest { version: None, ..manifest }
 }
 
 /// `text` with the value after each word `version` in turn replaced. A bare number may need quotes to become a version.
-fn attempts(text: &str, version: &Version) -> Vec<Vec<u8>> {
+fn attempts(text: &str, version: &Version) -> impl Iterator<Item = Vec<u8>> {
+    const MAX_PLACES: usize = 100;
     let lower = text.to_ascii_lowercase();
     let value_after = |(at, word): (usize, &str)| {
         let value = text[at + word.len()..].trim_start_matches(|it: char| it.is_whitespace() || "\"':=".contains(it));
         let length = value.find(|it: char| !Name::allows(it) && !".+".contains(it)).unwrap_or(value.len());
         spelling::version(&value[..length]).map(|_| (&text[..text.len() - value.len()], &value[length..]))
     };
-    let places = lower.match_indices("version").filter_map(value_after);
-    places
-        .flat_map(|(before, after)| {
-            ["", "\""].map(|quote| format!("{before}{quote}{version}{quote}{after}").into_bytes())
-        })
-        .collect()
+    let places: Vec<_> = lower.match_indices("version").filter_map(value_after).take(MAX_PLACES).collect();
+    places.into_iter().flat_map(move |(before, after)| {
+        ["", "\""].map(|quote| format!("{before}{quote}{version}{quote}{after}").into_bytes())
+    })
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::tarball::MAX_MANIFEST_BYTES;
-use crate::{Result, error, text};
+use crate::{Error, Result, error, text};
 
 pub(super) const SKILL_MD: &str = "SKILL.md";
 /// Other tools use this name too.
@@ -65,14 +65,31 @@ impl RootFile {
     }
 }
 
-/// The text of a manifest or schema.
+/// The text of a manifest or schema, with a line feed at the end of each line.
 pub(super) fn decode<'a>(bytes: &'a [u8], path: &Path) -> Result<Cow<'a, str>> {
+    check_size(bytes, path)?;
+    let text = text::decode(bytes, path)?;
+    if text.bytes().take(2).any(|byte| byte == 0) {
+        return Err(wide_text(path));
+    }
+    if text.contains('\r') || text.starts_with('\u{feff}') {
+        return Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").into());
+    }
+    Ok(text)
+}
+
+/// UTF-32, and UTF-16 with no mark, pass for UTF-8 that has NULs.
+pub(super) fn wide_text(path: &Path) -> Error {
+    error!(Invalid, "this is not UTF-8 text").at(path).on_line(1).hint("save the file as UTF-8")
+}
+
+pub(super) fn check_size(bytes: &[u8], path: &Path) -> Result<()> {
     if bytes.len() > MAX_MANIFEST_BYTES {
         return Err(error!(Invalid, "this file is larger than {} MiB", MAX_MANIFEST_BYTES >> 20)
             .at(path)
             .hint("move most of it into other files of the skill"));
     }
-    text::decode(bytes, path)
+    Ok(())
 }
 
 /// Reads no more of a file than it takes to see that it is past the limit.

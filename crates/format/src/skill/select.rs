@@ -4,15 +4,12 @@ use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::ignores::Ignores;
+use super::ignores::{self, Ignores};
 use super::tree::{INSTALLED, Place, Tree, dangling};
 use super::{Manifest, SourceFile, root, secrets};
-use crate::tarball::check::{Checker, LEAVE_OUT};
-use crate::tarball::{MAX_FILES, MAX_PATH_DEPTH};
+use crate::tarball::MAX_PATH_DEPTH;
+use crate::tarball::check::{Checker, LEAVE_OUT, MAX_FOLDERS, too_many_folders};
 use crate::{Error, Observer, Result, error};
-
-/// Links can multiply folders without adding a file.
-const MAX_FOLDERS: usize = 10 * MAX_FILES;
 
 pub(super) struct Selection<'a> {
     /// Sorted by path, once the walk is over.
@@ -46,10 +43,11 @@ impl<'a> Selection<'a> {
     }
 
     fn walk(&mut self, place: &Place, prefix: &str, views: &[View]) -> Result<()> {
-        self.folders += 1;
+        // Links can multiply folders without adding a file.
         if self.folders > MAX_FOLDERS {
-            return Err(error!(Invalid, "the skill has more than {MAX_FOLDERS} folders").hint(LEAVE_OUT));
+            return Err(too_many_folders());
         }
+        self.folders += 1;
         if self.open.len() > MAX_PATH_DEPTH {
             return Err(error!(Invalid, "this folder is more than {MAX_PATH_DEPTH} deep")
                 .at(&place.shown)
@@ -142,7 +140,8 @@ impl<'a> Selection<'a> {
         for file in &self.files {
             self.faults.extend(self.checker.place(&file.path).err().map(|fault| fault.at(folder)));
             if !place.ignores.is_of_commit() {
-                self.faults.extend(secrets::check(file, &folder.join(&file.path)).err());
+                let shown = folder.join(&file.path);
+                self.faults.extend(secrets::check(file, &shown).and_then(|()| ignores::check_name(&shown)).err());
             }
         }
         (self.files, self.faults)

@@ -7,6 +7,24 @@ pub(super) fn name(text: &str) -> Option<Name> {
     text.trim().trim_matches(['-', '_']).parse().ok()
 }
 
+/// Whether `typed` is `key` but for letter case and the spaces round it.
+pub(super) fn is_key(typed: &str, key: &str) -> bool {
+    typed.trim().eq_ignore_ascii_case(key)
+}
+
+/// The value of `key`, preferring its own spelling.
+pub(super) fn value_of<K: AsRef<str>, V>(table: impl IntoIterator<Item = (K, V)>, key: &str) -> Option<V> {
+    let spellings = table.into_iter().filter(|(typed, _)| is_key(typed.as_ref(), key));
+    spellings.min_by_key(|(typed, _)| (typed.as_ref() != key, typed.as_ref().to_owned())).map(|(_, value)| value)
+}
+
+/// Whether `typed` is so like `key` that it can hardly be another word.
+pub(super) fn is_slip(typed: &str, key: &str) -> bool {
+    let [typed, key] = [typed, key].map(|word| word.replace(['_', '-', ' '], "").to_lowercase());
+    let allowed = key.len() / 6;
+    typed.len().abs_diff(key.len()) <= allowed && strsim::osa_distance(&typed, &key) <= allowed
+}
+
 /// A folder's name, with a `-` for each run of characters that a name cannot hold.
 pub fn name_from_folder(folder: &str) -> Option<Name> {
     let words: Vec<_> = folder.split(|character| !Name::allows(character)).filter(|word| !word.is_empty()).collect();

@@ -10,6 +10,8 @@ use super::header;
 use crate::{Error, Result, bail, error};
 
 pub const MAX_FILES: usize = 10_000;
+/// A few bytes of paths can ask for many folders, each of which takes a block of the disk.
+pub const MAX_FOLDERS: usize = 2 * MAX_FILES;
 /// Of the files with their tar headers.
 pub const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 pub const MAX_PACKED_BYTES: u64 = 100 << 20;
@@ -29,6 +31,7 @@ pub(crate) struct Checker {
     /// Each file and folder, by its parent's number and its folded name.
     nodes: HashMap<(usize, String), Node>,
     files: usize,
+    folders: usize,
     bytes: u64,
 }
 
@@ -44,7 +47,7 @@ impl Checker {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(header::stored_size(path, size));
         if self.files > MAX_FILES {
-            return Err(too_many_files());
+            return Err(error!(Invalid, "the skill has more than {MAX_FILES} files").hint(LEAVE_OUT));
         }
         if self.bytes > MAX_UNPACKED_BYTES {
             let limit = MAX_UNPACKED_BYTES >> 20;
@@ -64,6 +67,9 @@ impl Checker {
             let folded = fold(part);
             if matches!(folded.as_str(), ".git" | "" | "." | "..") {
                 bail!(Invalid, "the path `{}` has a part that is read as `{folded}`", path.escape_debug());
+            }
+            if folded == "__pycache__" {
+                bail!(Invalid, "`{so_far}` could hold code that Python runs in place of the skill's source");
             }
             let number = self.nodes.len() + 1;
             parent = match self.nodes.entry((parent, folded)) {
@@ -87,12 +93,16 @@ impl Checker {
             };
             start = end + 1;
         }
+        self.folders += new_folders.len();
+        if self.folders > MAX_FOLDERS {
+            return Err(too_many_folders());
+        }
         Ok(new_folders)
     }
 }
 
-pub(crate) fn too_many_files() -> Error {
-    error!(Invalid, "the skill has more than {MAX_FILES} files").hint(LEAVE_OUT)
+pub(crate) fn too_many_folders() -> Error {
+    error!(Invalid, "the skill has more than {MAX_FOLDERS} folders").hint(LEAVE_OUT)
 }
 
 pub(crate) fn too_large_packed() -> Error {

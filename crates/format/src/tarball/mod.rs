@@ -1,8 +1,8 @@
 //! A skill's tarball: one gzip member that holds one tar archive, with nothing after either.
 //!
 //! - Entries are regular files, and a manifest is among those at the root.
-//! - A path is relative UTF-8 with `/` between its parts. No part is empty, `.`, `..` or `.git`, or has a backslash
-//!   or a control character. No two paths, or their folders, differ only in case or Unicode form.
+//! - A path is relative UTF-8 with `/` between its parts. No part is empty, `.`, `..`, `.git` or `__pycache__`, or has
+//!   a backslash or a control character. No two paths, or their folders, differ only in case or Unicode form.
 //! - Headers are ustar. A path past 100 bytes uses the prefix field if it can, and else a GNU long name.
 //! - Packing sorts by path and writes mode 0644 or 0755 with time and owner zero, so equal files give equal bytes.
 //! - Reading refuses what tar readers disagree on: pax headers, binary numbers, two names for a file, and data in
@@ -69,6 +69,10 @@ impl Contents {
             "other dependencies".into()
         } else if PythonNeeds::of(manifest) != release.python {
             "other Python requirements".into()
+        } else if manifest.description != release.description {
+            "another description".into()
+        } else if manifest.keywords != release.keywords || manifest.tags != release.tags {
+            "other keywords or tags".into()
         } else {
             return Ok(());
         };

@@ -128,6 +128,9 @@ fn floods_stop_at_the_limits() {
     assert_eq!(inspect(&many(MAX_FILES)[..]).unwrap().files.len(), MAX_FILES);
     assert_says(&inspect(&many(MAX_FILES + 1)[..]).unwrap_err().message, "more than 10000 files");
 
+    let deep: Vec<_> = (0..700).flat_map(|name| files(&[&format!("{name}{}", "/a".repeat(31))])).collect();
+    assert_says(&inspect(&gzip(&archive(&deep))[..]).unwrap_err().message, "more than 20000 folders");
+
     // Stored blocks of deflate, 64 KiB each, which never end.
     let block = |bytes: &[u8]| {
         [&[0][..], &(bytes.len() as u16).to_le_bytes(), &(!(bytes.len() as u16)).to_le_bytes(), bytes].concat()

@@ -16,6 +16,7 @@ use skillpkg_format::{Kind, Result, Warning, text};
 
 pub use self::description::some_of;
 use self::sheet::Sheet;
+pub use self::spec::spec_name;
 
 macro_rules! rules {
     ($($rule:ident = $name:literal,)+) => {

@@ -103,6 +103,12 @@ fn top_key(sheet: &Sheet, key: &str) -> Option<Range<usize>> {
     Some(start..start + key.len())
 }
 
+/// `name` as the specification wants it: lower-case letters and digits, with single hyphens between.
+pub fn spec_name(name: &str) -> String {
+    let name = name.to_lowercase();
+    name.split(|it: char| !it.is_alphanumeric()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
+}
+
 fn name_fault(name: &str, skill: &Skill) -> Option<(String, String)> {
     let name: String = name.nfkc().collect();
     let folder = match skill.folder.file_name() {
@@ -110,13 +116,9 @@ fn name_fault(name: &str, skill: &Skill) -> Option<(String, String)> {
         None => fs_err::canonicalize(&skill.folder).ok()?.file_name()?.to_owned(),
     };
     let folder: String = folder.to_string_lossy().nfkc().collect();
-    let valid = |name: &str| {
-        let name = name.to_lowercase();
-        name.split(|it: char| !it.is_alphanumeric()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
-    };
-    if valid(&name) != name {
+    if spec_name(&name) != name {
         let message = format!("the name `{name}` is not lower-case letters and digits with single hyphens between");
-        Some((message, format!("name the skill and its folder `{}`", valid(skill.name.as_str()))))
+        Some((message, format!("name the skill and its folder `{}`", spec_name(skill.name.as_str()))))
     } else if name != folder {
         Some((
             format!("the name `{name}` is not that of its folder, `{folder}`"),

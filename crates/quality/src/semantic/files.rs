@@ -77,8 +77,10 @@ fn pinned(pin: &Pin, settings: &Settings, observer: &dyn Observer) -> Result<Fil
     fs_err::create_dir_all(&folder)?;
     let url = format!("{}/{REPOSITORY}/resolve/main/{}", settings.endpoint.trim().trim_end_matches('/'), pin.name);
     let hint = || format!("set `HF_ENDPOINT` to a mirror of the Hugging Face Hub, or {FOLDER_HINT}");
-    let bytes = download(&url, pin, observer)
-        .map_err(|fault| error!(Unreachable, "cannot download `{url}`: {fault}").hint(hint()))?;
+    let bytes = download(&url, pin, observer).map_err(|fault| {
+        let advice = skillpkg_http::advice(&url, &fault.to_string());
+        error!(Unreachable, "cannot download `{url}`: {fault}").hint(advice.unwrap_or_else(hint))
+    })?;
     let file = File::new(path, bytes);
     if file.digest.hex() != pin.sha256 {
         return Err(error!(Untrusted, "`{url}` does not have the SHA-256 digest `{}`", pin.sha256).hint(hint()));

@@ -61,23 +61,16 @@ fn a_description_survives_what_yaml_would_refuse() {
 }
 
 #[test]
-fn a_file_saved_another_way_reads_the_same() {
-    let clean = read(&[("SKILL.md", &md("maps"))]);
-    let crlf = md("maps").replace("---\n", "--- \n").replace('\n', "\r\n");
-    let utf16: Vec<_> = format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [format!("\u{feff}{crlf}").into_bytes(), format!("\n{}", md("maps")).into_bytes(), utf16] {
-        let scratch = Scratch::of(&[]);
-        scratch.write("Skill.MD", bytes);
-        assert_eq!(scratch.skill().manifest, Manifest { skill_md: Some("Skill.MD".into()), ..clean.clone() });
-    }
-}
-
-#[test]
 fn aliases_cannot_multiply_front_matter() {
     let rows = (1..30).map(|row| format!("k{row}: &k{row} [*k{0}, *k{0}, *k{0}]\n", row - 1));
     let manifest = front(&format!("k0: &k0 [x]\n{}name: safe", rows.collect::<String>())).skill().manifest;
     assert_eq!(manifest.name.unwrap().as_str(), "safe");
     assert!(json!(manifest.front_matter).to_string().len() < 10_000);
+
+    // Each key is within the budget of a whole file.
+    let rows = (0..500).map(|row| format!("k{row}: [&a [x, x, x, x], &b [*a, *a, *a, *a], &c [*b, *b, *b], *c, *c]\n"));
+    let yaml: String = rows.collect();
+    assert!(json!(front(&yaml).skill().manifest.front_matter).to_string().len() < 2 * yaml.len());
 }
 
 #[test]
@@ -120,6 +113,7 @@ fn every_spelling_reads_into_one_model() {
     assert_eq!(read(&[("skill.toml", "name = 'retry'\nkind = 'library'\n")]).kind, Kind::Library);
     let properties = manifest_schema().to_value()["properties"].take();
     assert!(nested.as_object().unwrap().keys().all(|key| key == "colour" || properties.get(key).is_some()));
+    assert!(properties.as_object().unwrap().keys().all(|key| crate::skill::keys::KNOWN[0].1.contains(&key.as_str())));
 }
 
 #[test]

@@ -2,6 +2,7 @@ mod files;
 mod manifests;
 mod schemas;
 mod trees;
+mod typed;
 
 use std::path::PathBuf;
 
