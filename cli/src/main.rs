@@ -1,7 +1,9 @@
 //! `skillpkg`: parses the command line, calls a library and prints the outcome.
 
+mod advice;
 mod commands;
 mod context;
+mod shared;
 mod table;
 mod ui;
 
@@ -12,6 +14,7 @@ use clap::builder::styling::{AnsiColor, Styles};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::advice::Advice;
 use crate::context::Context;
 use crate::ui::Ui;
 
@@ -26,7 +29,7 @@ const STYLES: Styles = Styles::styled()
 #[command(name = "skillpkg", version, subcommand_required = true, arg_required_else_help = true)]
 #[command(styles = STYLES, max_term_width = 100)]
 #[command(after_help = "Example:\n  skillpkg install contract_field_extractor@^2")]
-pub struct Cli {
+struct Cli {
     /// The project's folder [default: the nearest one upwards with a skillpkg.toml, else this one]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     project: Option<PathBuf>,
@@ -43,9 +46,13 @@ pub struct Cli {
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+fn parser(first_word: &str) -> clap::Command {
+    commands::add_to(Cli::command(), first_word)
+}
+
 fn main() -> ExitCode {
     let first_word = std::env::args_os().nth(1).unwrap_or_default();
-    let mut parser = commands::add_to(Cli::command(), &first_word.to_string_lossy());
+    let mut parser = parser(&first_word.to_string_lossy());
     let matches = parser.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|fault| fault.exit());
     let (command, options) = matches.subcommand().expect("a command is required");
@@ -53,7 +60,7 @@ fn main() -> ExitCode {
     if cli.global && cli.project.is_some() {
         parser.error(ErrorKind::ArgumentConflict, "`--global` cannot be used with `--project`").exit();
     }
-    let ui = Ui::new(cli.json);
+    let ui = Ui::new(cli.json, Advice::new(cli.global, cli.project.as_deref()));
     let context = Context::new(&ui, cli.project);
     let context = if cli.global { context.global() } else { Ok(context) };
     match context.and_then(|context| commands::run(command, options, &context)) {

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::fmt::{Display, Write as _};
 use std::io::{IsTerminal, Write as _};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
@@ -13,8 +14,11 @@ use std::time::{Duration, Instant};
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use serde_json::{Value, json};
 pub use skillpkg_format::text::inert;
-use skillpkg_format::{Error, Observer, Warning};
+use skillpkg_format::{Error, Observer, Warning, error};
+
+use crate::advice::Advice;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -69,6 +73,7 @@ struct Work {
 
 pub struct Ui {
     json: bool,
+    advice: Advice,
     printed_result: AtomicBool,
     output_failed: AtomicBool,
     said: Mutex<HashSet<String>>,
@@ -80,14 +85,30 @@ fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Ui {
-    pub fn new(json: bool) -> Self {
+    pub fn new(json: bool, advice: Advice) -> Self {
         Self {
             json,
+            advice,
             printed_result: AtomicBool::new(false),
             output_failed: AtomicBool::new(false),
             said: Mutex::default(),
             work: Mutex::default(),
         }
+    }
+
+    /// For work that outlives a borrow, and prints no result.
+    pub fn detached(&self) -> Self {
+        Self::new(false, self.advice.clone())
+    }
+
+    /// `text`, with the commands in it aimed at this command's project.
+    pub fn advice(&self, text: &str) -> String {
+        self.advice.aimed(text)
+    }
+
+    /// The result of a server, on one line: its reader cannot wait for the end of the output.
+    pub fn listening(&self, url: &str) {
+        self.out(if self.json { json!({ "url": url }).to_string() } else { format!("listening on {url}") });
     }
 
     /// Prints a command's result: `value` under `--json`, else what `for_people` prints.
@@ -99,7 +120,7 @@ impl Ui {
         match serde_json::to_string_pretty(value) {
             Ok(json) => self.out(json),
             Err(fault) => {
-                self.err(format!("cannot write the result as JSON: {fault}"));
+                self.error(&error!(Invalid, "cannot write the result as JSON: {fault}"));
                 self.output_failed.store(true, Relaxed);
             }
         }
@@ -115,7 +136,7 @@ impl Ui {
             && fault.kind() != std::io::ErrorKind::BrokenPipe
             && !self.output_failed.swap(true, Relaxed)
         {
-            self.err(format!("cannot write to standard output: {fault}"));
+            self.error(&error!(Io, "cannot write to standard output: {fault}"));
         }
     }
 
@@ -137,10 +158,30 @@ impl Ui {
 
     pub fn error(&self, error: &Error) {
         self.end_work();
-        self.err(labelled(RED, "error", error));
+        self.err(self.labelled(RED, "error", error));
         if self.json && !self.printed_result.load(Relaxed) {
-            self.json(&serde_json::json!({ "error": { "kind": error.kind, "message": error.to_string(), "hint": error.hint } }));
+            self.json(&json!({ "error": self.error_json(error) }));
         }
+    }
+
+    /// `message` is all that a person would read; the other fields repeat its parts.
+    fn error_json(&self, error: &Error) -> Value {
+        json!({
+            "kind": error.kind,
+            "message": error.to_string(),
+            "hint": error.hint.as_deref().map(|hint| self.advice(hint)),
+            "path": error.path.as_deref().map(Path::to_string_lossy),
+            "line": error.line,
+            "details": error.details.iter().map(|detail| self.error_json(detail)).collect::<Value>(),
+        })
+    }
+
+    fn labelled(&self, style: Style, label: &str, error: &Error) -> Text {
+        let mut hints = Vec::new();
+        gather_hints(error, &mut hints);
+        let text = Text::new().styled(style.bold(), label).plain(": ").plain(error);
+        let add = |text: Text, hint| text.plain("\n").styled(CYAN.bold(), "hint").plain(": ").plain(self.advice(hint));
+        hints.into_iter().fold(text, add)
     }
 
     pub fn finish(&self) -> ExitCode {
@@ -167,27 +208,21 @@ fn write_line(choice: anstream::ColorChoice, mut stream: impl std::io::Write, te
     stream.write_all(&buffer.into_inner())
 }
 
-fn labelled(style: Style, label: &str, error: &Error) -> Text {
-    fn gather_hints<'a>(error: &'a Error, hints: &mut Vec<&'a str>) {
-        error.details.iter().for_each(|detail| gather_hints(detail, hints));
-        hints.extend(error.hint.as_deref().filter(|hint| !hints.contains(hint)));
-    }
-    let mut hints = Vec::new();
-    gather_hints(error, &mut hints);
-    let text = Text::new().styled(style.bold(), label).plain(": ").plain(error);
-    hints.into_iter().fold(text, |text, hint| text.plain("\n").styled(CYAN.bold(), "hint").plain(": ").plain(hint))
+fn gather_hints<'a>(error: &'a Error, hints: &mut Vec<&'a str>) {
+    error.details.iter().for_each(|detail| gather_hints(detail, hints));
+    hints.extend(error.hint.as_deref().filter(|hint| !hints.contains(hint)));
 }
 
 impl Observer for Ui {
     fn warn(&self, warning: Warning) {
         if self.is_news(warning.to_string()) {
-            self.err(labelled(YELLOW, "warning", &warning));
+            self.err(self.labelled(YELLOW, "warning", &warning));
         }
     }
 
     fn note(&self, text: &str) {
         if self.is_news(text.to_owned()) {
-            self.err(Text::new().styled(BOLD, "note").plain(": ").plain(text));
+            self.err(Text::new().styled(BOLD, "note").plain(": ").plain(self.advice(text)));
         }
     }
 

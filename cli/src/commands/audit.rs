@@ -1,5 +1,3 @@
-use std::path::PathBuf;
-
 use clap::builder::PossibleValuesParser;
 use serde_json::json;
 use skillpkg_format::text::count;
@@ -7,9 +5,10 @@ use skillpkg_format::{Observer, Result, bail, error, period};
 use skillpkg_ops::{AuditFinding, AuditOptions, FindingKind};
 use skillpkg_quality::health::Filter;
 
-use super::changing::{EnvOption, SourceOptions};
 use crate::context::Context;
-use crate::ui::{CYAN, DIM, RED, Text, YELLOW};
+use crate::shared::options::LogOption;
+use crate::shared::options::SessionOptions;
+use crate::ui::{CYAN, DIM, RED, Text, Ui, YELLOW};
 
 /// Find deprecated, yanked, failing and unused skills, and halted routes
 ///
@@ -18,11 +17,10 @@ use crate::ui::{CYAN, DIM, RED, Text, YELLOW};
 #[command(after_help = "Examples:\n  skillpkg audit --env prod\n  skillpkg audit --calls prod.jsonl --deny all")]
 pub struct Args {
     #[command(flatten)]
-    env: EnvOption,
+    session: SessionOptions,
 
-    /// Read this log, and the files rotated from it, in place of the environment's; may be repeated
-    #[arg(long, value_name = "FILE")]
-    calls: Vec<PathBuf>,
+    #[command(flatten)]
+    calls: LogOption,
 
     /// The length of a period; the last one is judged, and compared with the one before
     #[arg(long, default_value = "7d", value_parser = length)]
@@ -32,9 +30,6 @@ pub struct Args {
     #[arg(long, value_name = "KIND", value_delimiter = ',', default_value = "security,sunset", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(FindingKind::NAMES.into_iter().chain(["all", "none"])))]
     deny: Vec<String>,
-
-    #[command(flatten)]
-    sources: SourceOptions,
 }
 
 fn length(text: &str) -> Result<u64> {
@@ -42,11 +37,11 @@ fn length(text: &str) -> Result<u64> {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (ui, offline) = (context.ui, args.sources.offline);
-    let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    let (ui, offline) = (context.ui, args.session.sources.offline);
+    let mut session = args.session.open(context)?;
     let options = AuditOptions {
-        calls: args.calls,
-        filter: Filter { env: args.env.env, ..Filter::default() },
+        calls: args.calls.named,
+        filter: Filter { env: args.session.env.name, ..Filter::default() },
         period_seconds: args.period,
         host: context.host(&session.project),
     };
@@ -67,7 +62,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let result = json!({ "env": env, "offline": offline, "period_seconds": args.period, "calls": report.calls,
         "findings": findings });
     ui.result(&result, || {
-        report.findings.iter().for_each(|finding| ui.out(describe(finding, is_denied(finding))));
+        report.findings.iter().for_each(|finding| ui.out(describe(finding, is_denied(finding), ui)));
         let [skills, calls, found] =
             [(report.skills, "skill"), (report.calls as usize, "call"), (findings.len(), "finding")]
                 .map(|(number, noun)| count(number, noun));
@@ -79,10 +74,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     }
 }
 
-fn describe(finding: &AuditFinding, is_denied: bool) -> Text {
+fn describe(finding: &AuditFinding, is_denied: bool, ui: &Ui) -> Text {
     let (style, mark) = if is_denied { (RED, " (denied)") } else { (YELLOW, "") };
     let text = Text::new().styled(style.bold(), format!("{}{mark}: ", finding.kind.name())).plain(&finding.message);
-    let text = text.styled(DIM, "\n  hint: ").plain(&finding.hint);
+    let text = text.styled(DIM, "\n  hint: ").plain(ui.advice(&finding.hint));
     match &finding.deprecate {
         Some(command) => text.styled(DIM, "\n  an owner can retire it: ").styled(CYAN, command),
         None => text,

@@ -5,16 +5,16 @@ use serde_json::Value;
 use skillpkg_format::{Observer, Result, error, text};
 use skillpkg_ops::InstalledEnvironment;
 use skillpkg_runtime::{Request, Runtime, files_named_in};
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::running::{RunOptions, block_on};
-use crate::context::Context;
+use crate::context::{Context, working_folder};
+use crate::shared::running::{Interrupts, RunOptions, block_on};
 
 /// Call an installed skill, and print its envelope
 ///
 /// The skill runs confined. It may read the files that you name in `--args`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skillpkg call pdf2text --args '{\"pdf_path\": \"contract.pdf\"}'")]
+#[command(alias = "run")]
 pub struct Args {
     /// The skill
     name: String,
@@ -32,8 +32,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (project, env) = context.environment(args.run.env.env.as_ref())?;
-    let here = std::env::current_dir()?;
+    let (project, env) = args.run.env.read(context)?;
+    let here = working_folder()?;
     let (bytes, origin) = match (args.args.as_str(), args.args.strip_prefix('@')) {
         ("-", _) => {
             let mut bytes = Vec::new();
@@ -54,11 +54,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let runtime = Runtime::new(source, args.run.options(&project, &env, context)?)?;
     let request = Request { skill: args.name, arguments, trace: args.trace, readable };
     let envelope = block_on(async move {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupts = Interrupts::catch()?;
         let envelope = tokio::select! {
             envelope = runtime.call(request) => Some(envelope),
-            _ = interrupt.recv() => None,
-            _ = terminate.recv() => None,
+            () = interrupts.next() => None,
         };
         runtime.shutdown().await;
         envelope.ok_or_else(|| error!(Io, "the call was interrupted, and may have taken effect"))

@@ -1,13 +1,15 @@
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::Value;
 use skillpkg_format::text::count;
 use skillpkg_format::{Error, Result, error};
-use skillpkg_ops::{CheckOptions, Failed, SearchOptions};
+use skillpkg_ops::{CheckOptions, SearchOptions};
 use skillpkg_quality::lint::Finding;
 
-use super::changing::SourceOptions;
-use super::pack::Skills;
 use crate::context::Context;
+use crate::shared::options::PackOptions;
+use crate::shared::options::SourceOptions;
+use crate::shared::tarballs::failures_json;
 use crate::ui::{BOLD, Text, YELLOW, inert};
 
 /// Find what `publish` would refuse, and what makes a skill hard for a model to pick or call
@@ -18,7 +20,7 @@ use crate::ui::{BOLD, Text, YELLOW, inert};
 #[command(after_help = "Examples:\n  skillpkg check\n  skillpkg check skills --strict")]
 pub struct Args {
     #[command(flatten)]
-    skills: Skills,
+    skills: PackOptions,
 
     /// Fail on warnings too
     #[arg(long)]
@@ -32,22 +34,29 @@ pub struct Args {
     sources: SourceOptions,
 }
 
+#[derive(Serialize)]
+struct Verdict<'a> {
+    skills: usize,
+    registry_checked: bool,
+    errors: Value,
+    warnings: &'a [Finding],
+}
+
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (mut client, ui) = (context.client(&args.sources.registry, args.sources.offline)?, context.ui);
-    let paths = args.skills.paths(context);
-    let search = SearchOptions { semantic: args.semantic.then(|| context.semantic_settings()).transpose()? };
+    let (mut client, ui) = (args.sources.client(context)?, context.ui);
+    let paths = args.skills.paths.or_here(context);
+    let search = SearchOptions { semantic: args.semantic.then(|| context.semantic_settings(false)).transpose()? };
     let options = CheckOptions { name: args.skills.name, search };
     let checked = skillpkg_ops::check(&mut client, &paths, &options, ui);
 
     let warnings = count(checked.warnings.len(), "warning");
     let is_clean = checked.errors.is_empty() && (!args.strict || checked.warnings.is_empty());
-    let error = |Failed { path, error }: &Failed| json!({ "path": path.to_string_lossy(), "error": error.to_string(), "hint": error.hint });
-    let result = json!({
-        "skills": checked.skills,
-        "registry_checked": checked.registry_checked,
-        "errors": checked.errors.iter().map(error).collect::<Vec<_>>(),
-        "warnings": checked.warnings,
-    });
+    let result = Verdict {
+        skills: checked.skills,
+        registry_checked: checked.registry_checked,
+        errors: failures_json(&checked.errors),
+        warnings: &checked.warnings,
+    };
     ui.result(&result, || {
         checked.warnings.iter().for_each(|finding| ui.err(render(finding)));
         if is_clean {

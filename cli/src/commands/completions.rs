@@ -1,9 +1,7 @@
-use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 use skillpkg_format::Result;
 
-use crate::Cli;
 use crate::context::Context;
 
 /// Print a script that completes skillpkg's commands in a shell
@@ -16,7 +14,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::add_to(Cli::command(), ""), "skillpkg", &mut script);
+    clap_complete::generate(args.shell, &mut crate::parser(""), "skillpkg", &mut script);
     let script = String::from_utf8_lossy(&script);
     context
         .ui

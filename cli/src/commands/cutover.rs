@@ -1,16 +1,17 @@
 use jiff::Timestamp;
 use serde_json::json;
-use skillpkg_format::lock::RouteState;
 use skillpkg_format::{Error, Name, Requirement, Result, error, period};
 use skillpkg_ops::SideHealth;
 use skillpkg_project::{Cutover, Session, Steering};
 use skillpkg_runtime::routing::RouteStatus;
 
-use super::changing::{ChangeOptions, EnvOption, Report, SourceOptions};
-use super::deprecate::renaming;
 use crate::context::Context;
+use crate::shared::change::{ChangeOptions, Report};
+use crate::shared::options::MapOption;
+use crate::shared::options::SessionOptions;
+use crate::shared::route::headline;
 use crate::table::{Cell, Table};
-use crate::ui::{BOLD, DIM, GREEN, RED, Text, YELLOW};
+use crate::ui::DIM;
 
 /// Move a skill's calls to another skill or version, or show how the routes are doing
 ///
@@ -24,6 +25,7 @@ use crate::ui::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 #[command(group = clap::ArgGroup::new("share").multiple(true).requires("old"))]
 #[command(group = clap::ArgGroup::new("step").requires("old").conflicts_with("share"))]
 #[command(group = clap::ArgGroup::new("move").multiple(true).args(["percent", "ramp", "finish"]))]
+#[command(mut_arg("map", |map| map.requires("move")))]
 pub struct Args {
     /// The skill that callers name
     old: Option<Name>,
@@ -32,9 +34,8 @@ pub struct Args {
     #[arg(long, value_name = "NEW[@VERSION]", requires = "move")]
     to: Option<Requirement>,
 
-    /// Rename an argument on its way
-    #[arg(long, value_name = "OLD=NEW", value_delimiter = ',', value_parser = renaming, requires = "move")]
-    map: Vec<(String, String)>,
+    #[command(flatten)]
+    map: MapOption,
 
     /// Hold this share of calls; with --ramp, start from it
     #[arg(long, group = "share", value_parser = percent)]
@@ -61,10 +62,7 @@ pub struct Args {
     abort: bool,
 
     #[command(flatten)]
-    env: EnvOption,
-
-    #[command(flatten)]
-    sources: SourceOptions,
+    session: SessionOptions,
 
     #[command(flatten)]
     change: ChangeOptions,
@@ -78,7 +76,7 @@ fn percent(text: &str) -> Result<f64, Error> {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    let mut session = args.session.open(context)?;
     let steering = match (args.resume, args.finish, args.abort) {
         (true, ..) => Steering::Resume { is_halted: false },
         (_, true, _) => Steering::Finish,
@@ -88,10 +86,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     };
     let from = args.old.expect("every steering option requires a skill");
     let subject = format!("`{from}` in `{}`", session.env.name);
-    let (cutover, options) = (
-        Cutover { from, to: args.to, map: args.map.into_iter().collect(), steering },
-        args.change.options(&session, context),
-    );
+    let (cutover, options) =
+        (Cutover { from, to: args.to, map: args.map.renamings()?, steering }, args.change.options(&session, context));
     let outcome = skillpkg_ops::cutover(&mut session, cutover, options)?;
     Report::new(&session, &outcome, args.change.dry_run).summary(["Routed", "Would route"], subject).show(context);
     Ok(())
@@ -140,26 +136,4 @@ fn show(session: &Session, only: Option<&Name>, context: &Context) -> Result<()>
     );
     skillpkg_ops::warn_of_held(&routes, env, ui);
     Ok(())
-}
-
-/// A route on one line, with its share as a bar.
-pub fn headline(route: &RouteStatus) -> Text {
-    const WIDTH: usize = 20;
-    let filled = (route.percent / 100.0 * WIDTH as f64) as usize;
-    let (style, state) = match (route.state, route.seconds_left) {
-        _ if route.halted => (RED, "halted".into()),
-        _ if route.held.is_some() => (YELLOW, "held back".into()),
-        (RouteState::Finished, _) => (DIM, "finished".into()),
-        (RouteState::Aborted, _) => (DIM, "aborted".into()),
-        _ if route.paused => (YELLOW, "paused".into()),
-        _ if route.percent >= 100.0 => (GREEN, "ready to finish".into()),
-        (_, Some(left)) => (DIM, format!("{} left", period::describe(left))),
-        (_, None) => (DIM, "steady".into()),
-    };
-    Text::new()
-        .styled(BOLD, format!("{} → {}  ", route.from, route.to))
-        .styled(GREEN, "█".repeat(filled))
-        .styled(DIM, "░".repeat(WIDTH - filled))
-        .plain(format!(" {}%  ", (route.percent * 10.0).floor() / 10.0))
-        .styled(style, state)
 }

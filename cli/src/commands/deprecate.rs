@@ -1,15 +1,14 @@
-use std::collections::BTreeMap;
-
 use jiff::civil::Date;
-use serde_json::{Value, json};
+use serde_json::json;
 use skillpkg_format::log::{Deprecation, RouteAdvice};
-use skillpkg_format::{Name, Requirement, Result, bail, error, period, text};
-use skillpkg_ops::{Dependent, Deprecated, Undeprecated};
-use skillpkg_quality::health::report::{RECENT_DAYS, Usage, day_of};
+use skillpkg_format::{Name, Requirement, Result, bail, error, period};
+use skillpkg_ops::{Deprecated, Undeprecated};
 
-use crate::context::{Context, RegistryOption};
-use crate::table::Table;
-use crate::ui::{Text, Ui};
+use crate::context::Context;
+use crate::shared::options::MapOption;
+use crate::shared::options::RegistryOption;
+use crate::shared::users::{callers_json, show_callers, show_dependents};
+use crate::ui::Ui;
 
 /// Retire a skill: warn its users, and move their calls to a replacement
 ///
@@ -17,6 +16,7 @@ use crate::ui::{Text, Ui};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \
     skillpkg deprecate order_query --reason 'too slow' --replacement order_lookup@^1 --map order_id=id")]
+#[command(mut_arg("map", |map| map.requires("replacement")))]
 pub struct Args {
     /// The skill; a range flags only those versions
     #[arg(value_name = "NAME[@RANGE]")]
@@ -30,9 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME[@RANGE]")]
     replacement: Option<Requirement>,
 
-    /// Pass an argument to the replacement under another name; may be repeated
-    #[arg(long, value_name = "OLD=NEW", value_parser = renaming, requires = "replacement")]
-    map: Vec<(String, String)>,
+    #[command(flatten)]
+    map: MapOption,
 
     /// How long calls take to move to the replacement
     #[arg(long, value_name = "PERIOD", default_value = "14d", value_parser = period::parse, requires = "replacement")]
@@ -59,7 +58,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (mut client, ui, dry_run) = (context.client(&args.registry, false)?, context.ui, args.dry_run);
+    let (mut client, ui, dry_run) = (args.registry.client(context)?, context.ui, args.dry_run);
     let Some(reason) = args.reason else {
         let done = skillpkg_ops::undeprecate(&mut client, &args.skill, dry_run, ui)?;
         let mut result = json!(done);
@@ -67,12 +66,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         ui.result(&result, || show_lifted(&done, &args.skill, dry_run, ui));
         return Ok(());
     };
-    let mut map = BTreeMap::new();
-    for (old, new) in &args.map {
-        if let Some(other) = map.insert(old.clone(), new.clone()).filter(|other| other != new) {
-            bail!(Invalid, "`--map` renames `{old}` to both `{other}` and `{new}`");
-        }
-    }
+    let map = args.map.renamings()?;
     let route = (args.replacement.is_some() && !args.no_route).then_some(RouteAdvice { ramp_seconds: args.ramp, map });
     let flag =
         Deprecation { range: args.skill.range, reason, replacement: args.replacement, route, sunset: args.sunset };
@@ -127,41 +121,6 @@ fn show_lifted(done: &Undeprecated, asked: &Requirement, dry_run: bool, ui: &Ui)
     }
 }
 
-pub fn show_dependents(skill: &Requirement, dependents: &[Dependent], ui: &Ui) {
-    if dependents.is_empty() {
-        return ui.out(Text::new().plain(format_args!("no skill in the registry uses {skill}")));
-    }
-    let mut table = Table::new(["skill", "version", "needs"]);
-    for Dependent { name, version, range } in dependents {
-        table.row([name.into(), version.into(), format!("{}@{range}", skill.name).into()]);
-    }
-    let title = format!("{skill} is used by {}:\n", text::count(dependents.len(), "skill"));
-    ui.out(Text::new().plain(title).then(table.into()));
-}
-
-/// `null` where the registry cannot tell.
-pub fn callers_json(callers: Option<&[Usage]>) -> Value {
-    let entry = |Usage { project, env, version, counts }: &Usage| {
-        let last_day = counts.last.map(day_of);
-        json!({ "project": project, "env": env, "version": version, "calls": counts.calls, "last_day": last_day })
-    };
-    callers.map_or(Value::Null, |callers| callers.iter().map(entry).collect())
-}
-
-pub fn show_callers(skill: &Requirement, callers: Option<&[Usage]>, ui: &Ui) {
-    let Some(callers) = callers else { return };
-    if callers.is_empty() {
-        let line = format!("no project reported a call of {skill} in the last {RECENT_DAYS} days");
-        return ui.out(Text::new().plain(line));
-    }
-    let mut table = Table::new(["project", "environment", "version", "calls", "last day"]);
-    for Usage { project, env, version, counts } in callers {
-        let day = counts.last.map(|time| day_of(time).to_string()).unwrap_or_default();
-        table.row([project.into(), env.into(), version.into(), counts.calls.into(), day.into()]);
-    }
-    ui.out(Text::new().plain(format!("\n{skill} was called in the last {RECENT_DAYS} days by:\n")).then(table.into()));
-}
-
 fn reason(text: &str) -> Result<String> {
     const MAX_CHARS: usize = 1000;
     match text.trim().chars().count() {
@@ -173,11 +132,4 @@ fn reason(text: &str) -> Result<String> {
 
 fn day(text: &str) -> Result<Date> {
     text.trim().parse().map_err(|_| error!(Invalid, "expected a date such as `2030-06-01`"))
-}
-
-/// One `OLD=NEW` of `--map`.
-pub fn renaming(text: &str) -> Result<(String, String)> {
-    let pair = text.split_once('=').map(|(old, new)| (old.trim().to_owned(), new.trim().to_owned()));
-    pair.filter(|(old, new)| !old.is_empty() && !new.is_empty())
-        .ok_or_else(|| error!(Invalid, "expected two argument names, as in `order_id=id`"))
 }

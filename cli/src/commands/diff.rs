@@ -1,11 +1,13 @@
 use serde_json::json;
 use skillpkg_format::interface::Verdict;
 use skillpkg_format::lock::{self, Lock};
-use skillpkg_format::{Name, Requirement, Result, error};
+use skillpkg_format::{Name, Observer, Requirement, Result, error};
 use skillpkg_project::Project;
 
-use super::changing::{SourceOptions, changes_json};
 use crate::context::Context;
+use crate::shared::change::{changes_json, mark};
+use crate::shared::options::SourceOptions;
+use crate::shared::review;
 use crate::table::{Cell, Table};
 use crate::ui::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 
@@ -29,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     match (&args.from.range, &args.to.range) {
-        (None, None) => environments(Pair { from: args.from.name, to: args.to.name }, context),
+        (None, None) => environments([&args.from.name, &args.to.name], context),
         (Some(_), Some(_)) => releases(&args, context),
         _ => Err(error!(Invalid, "`diff` compares two environments, or two releases")
             .hint("give both a version, as in `pdf2text@1.0.0`")),
@@ -37,7 +39,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 fn releases(args: &Args, context: &Context) -> Result<()> {
-    let (ui, mut client) = (context.ui, context.client(&args.sources.registry, args.sources.offline)?);
+    let (ui, mut client) = (context.ui, args.sources.client(context)?);
     let diff = skillpkg_ops::diff_releases(&mut client, [&args.from, &args.to], ui)?;
     ui.result(&diff, || {
         ui.out(Text::new().styled(BOLD, format!("{} → {}", diff.from, diff.to)));
@@ -51,54 +53,45 @@ fn releases(args: &Args, context: &Context) -> Result<()> {
             table.row([verdict, change.what.as_str().into()]);
         }
         ui.out(if diff.interface.is_empty() { Text::from("the interface is the same") } else { table.into() });
-        super::review::show(ui, &args.to.name, &diff.files);
+        review::show(ui, &args.to.name, &diff.files);
     });
     Ok(())
 }
 
-struct Pair {
-    from: Name,
-    to: Name,
-}
-
-fn environments(args: Pair, context: &Context) -> Result<()> {
-    let (ui, session) = (context.ui, context.session(Some(&args.from), &Default::default(), true)?);
+fn environments(names @ [old, new]: [&Name; 2], context: &Context) -> Result<()> {
+    let (ui, session) = (context.ui, context.session(None, &Default::default(), true)?);
     session.project.require_existing()?;
-    let [from, to] = [&args.from, &args.to].map(|env| lock_or_empty(&session.project, env, context));
+    let [from, to] = names.map(|env| lock_or_empty(&session.project, env, context));
     let (from, to) = (from?, to?);
     let (changes, routes) = (from.changes_to(&to), lock::route_changes(&from.routes, &to.routes));
-    ui.result(
-        &json!({ "from": args.from, "to": args.to, "changes": changes_json(&changes), "route_changes": routes }),
-        || {
-            if changes.is_empty() && routes.is_empty() {
-                return ui.status("Same", format!("`{}` and `{}` run the same skills", args.from, args.to));
-            }
-            let mut table = Table::new(["", "Skill", args.from.as_str(), args.to.as_str()]);
-            for change in &changes {
-                table.row([
-                    super::changing::mark(change),
-                    change.name.clone().into(),
-                    version(&change.from),
-                    version(&change.to),
-                ]);
-            }
-            for route in &routes {
-                table.row([
-                    Cell::styled(DIM, "route"),
-                    route.name.clone().into(),
-                    version(&route.from),
-                    version(&route.to),
-                ]);
-            }
-            ui.out(table);
-        },
-    );
+    ui.result(&json!({ "from": old, "to": new, "changes": changes_json(&changes), "route_changes": routes }), || {
+        if changes.is_empty() && routes.is_empty() {
+            return ui.err(format!("`{old}` and `{new}` run the same skills"));
+        }
+        let mut table = Table::new(["", "Skill", old.as_str(), new.as_str()]);
+        for change in &changes {
+            table.row([mark(change), change.name.clone().into(), version(&change.from), version(&change.to)]);
+        }
+        for route in &routes {
+            table.row([
+                Cell::styled(DIM, "route"),
+                route.name.clone().into(),
+                version(&route.from),
+                version(&route.to),
+            ]);
+        }
+        ui.out(table);
+    });
     Ok(())
 }
 
 fn lock_or_empty(project: &Project, env: &Name, context: &Context) -> Result<Lock> {
-    Ok(project.lock(&project.environment(Some(env))?.name)?.unwrap_or_else(|| {
-        skillpkg_format::Observer::note(context.ui, &format!("`{env}` has no lock yet"));
+    let known = project.environment(Some(env)).map_err(|fault| {
+        let hint = format!("name two environments, or two releases of a skill, as in `{env}@1.0.0 {env}@2.0.0`");
+        fault.hint(hint).suggest(env.as_str(), project.environment_names())
+    })?;
+    Ok(project.lock(&known.name)?.unwrap_or_else(|| {
+        context.ui.note(&format!("`{env}` has no lock yet"));
         Lock::default()
     }))
 }

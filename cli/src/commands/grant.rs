@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use skillpkg_format::skill::{Entry, Manifest, Permission};
-use skillpkg_format::{Name, Observer, Result, Silent, error};
+use skillpkg_format::skill::Permission;
+use skillpkg_format::{Name, Observer, Result};
+use skillpkg_ops::{GrantRequest, Granted};
 
-use super::changing::EnvOption;
 use crate::context::Context;
+use crate::shared::options::EnvOption;
 use crate::table::Table;
 
 /// Show what a skill asks for, and allow it
@@ -49,78 +50,28 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (ui, name, session) = (context.ui, &args.name, args.env.open(context)?);
+    let (ui, name, scope, session) = (context.ui, &args.name, args.env.scope(), args.env.open(context)?);
+    let path = session.project.settings_path();
     if args.revoke {
-        if !args.dry_run {
-            session.write_grant(name, None, args.env.scope())?;
-        }
+        skillpkg_ops::revoke_grant(&session, name, scope, args.dry_run)?;
         let verb = if args.dry_run { "Would revoke" } else { "Revoked" };
         ui.result(&json!({ "name": name, "granted": null }), || ui.status(verb, format!("the grants of `{name}`")));
         return Ok(());
     }
-    let lock = session.existing_lock()?;
-    let folder = lock.skill(name).map(|skill| session.project.layout.skill(&session.env.name, &skill.name));
-    let manifest = folder.map(|folder| Manifest::read(&folder, &Silent)).transpose()?.flatten().ok_or_else(|| {
-        error!(NotFound, "`{name}` is not installed in `{}`", session.env.name)
-            .hint("install it first, so that you see what it asks for")
-            .suggest(name.as_str(), lock.skills.iter().map(|skill| &skill.name).filter(|other| *other != name))
-    })?;
-    let asks_network =
-        manifest.permissions.contains(&Permission::Network) || matches!(manifest.entry, Some(Entry::Url(_)));
-    let as_asked = args.read.is_empty() && args.write.is_empty() && args.secret.is_empty() && !args.network;
-
-    let mut grant = session.grant_to_edit(name, args.env.scope());
-    grant.level = Some(manifest.level.max(grant.level.unwrap_or_default()));
-    grant.enabled = grant.enabled.map(|_| true);
-    if args.network || (as_asked && asks_network) {
-        grant.network = Some(true);
-    }
-    for (granted, named) in [(&mut grant.read, &args.read), (&mut grant.write, &args.write)] {
-        for path in named {
-            let (path, granted) = (session.project.path_for_settings(path)?, granted.get_or_insert_default());
-            granted.extend((!granted.contains(&path)).then_some(path));
-        }
-    }
-    for key in manifest.env_keys.iter().filter(|_| as_asked) {
-        grant.secrets.get_or_insert_default().entry(key.clone()).or_insert_with(|| key.clone());
-    }
-    for secret in &args.secret {
-        let (key, variable) = secret.split_once('=').unwrap_or((secret, secret));
-        // A value in place of a name would be written to a file that is committed.
-        let is_name = |text: &str| {
-            !text.is_empty() && text.chars().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_')
-        };
-        if key.is_empty() || !(is_name(variable) || std::env::var_os(variable).is_some()) {
-            return Err(error!(Invalid, "`--secret` takes the names of variables, never a value")
-                .hint("write `--secret API_KEY=ACME_API_KEY`"));
-        }
-        grant.secrets.get_or_insert_default().insert(key.into(), variable.into());
-    }
-    if !args.dry_run {
-        session.write_grant(name, Some(&grant), args.env.scope())?;
-    }
+    let request = GrantRequest { read: args.read, write: args.write, network: args.network, secrets: args.secret };
+    let granted = skillpkg_ops::grant(&session, name, &request, scope, &context.host(&session.project), args.dry_run)?;
+    let Granted { manifest, grant, .. } = &granted;
 
     let asked = json!({ "level": manifest.level, "permissions": manifest.permissions, "env_keys": manifest.env_keys });
     ui.result(&json!({ "name": name, "asked": asked, "granted": grant }), || {
-        let yes = |it: bool| if it { "yes" } else { "no" }.to_owned();
-        let list = |items: Vec<String>| if items.is_empty() { "no".into() } else { items.join(", ") };
-        let paths =
-            |paths: &Option<Vec<PathBuf>>| list(paths.iter().flatten().map(|it| it.display().to_string()).collect());
-        let secrets = grant.secrets.iter().flatten().map(|(key, variable)| format!("{key} from ${variable}"));
-        let mut table = Table::new(["", "Asked", "Granted"]);
-        for (what, asked, granted) in [
-            ("level", manifest.level.to_string(), grant.level.unwrap_or_default().to_string()),
-            ("network", yes(asks_network), yes(grant.network == Some(true))),
-            ("read", yes(manifest.permissions.contains(&Permission::Read)), paths(&grant.read)),
-            ("write", yes(manifest.permissions.contains(&Permission::Write)), paths(&grant.write)),
-            ("secrets", list(manifest.env_keys.clone()), list(secrets.collect())),
-        ] {
-            table.row([what.into(), asked.into(), granted.into()]);
-        }
-        ui.out(table);
+        ui.out(comparison(&granted));
+        let reach = match args.env.name.is_some() || session.env.settings.grants.contains_key(name) {
+            true => format!("`{}`", session.env.name),
+            false => "every environment".to_owned(),
+        };
         ui.status(
             if args.dry_run { "Would grant" } else { "Granted" },
-            format!("in `{}`", session.project.settings_path().display()),
+            format!("for {reach}, in `{}`", path.display()),
         );
     });
     for (permission, granted, option) in
@@ -131,4 +82,23 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn comparison(Granted { manifest, asks_network, grant }: &Granted) -> Table {
+    let yes = |it: bool| if it { "yes" } else { "no" }.to_owned();
+    let list = |items: Vec<String>| if items.is_empty() { "no".into() } else { items.join(", ") };
+    let paths =
+        |paths: &Option<Vec<PathBuf>>| list(paths.iter().flatten().map(|it| it.display().to_string()).collect());
+    let secrets = grant.secrets.iter().flatten().map(|(key, variable)| format!("{key} from ${variable}"));
+    let mut table = Table::new(["", "Asked", "Granted"]);
+    for (what, asked, granted) in [
+        ("level", manifest.level.to_string(), grant.level.unwrap_or_default().to_string()),
+        ("network", yes(*asks_network), yes(grant.network == Some(true))),
+        ("read", yes(manifest.permissions.contains(&Permission::Read)), paths(&grant.read)),
+        ("write", yes(manifest.permissions.contains(&Permission::Write)), paths(&grant.write)),
+        ("secrets", list(manifest.env_keys.clone()), list(secrets.collect())),
+    ] {
+        table.row([what.into(), asked.into(), granted.into()]);
+    }
+    table
 }

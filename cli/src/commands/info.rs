@@ -2,14 +2,16 @@ use serde_json::{Value, json};
 use skillpkg_format::log::{Published, RegistryLog, SkillLog};
 use skillpkg_format::{Requirement, Result, error};
 
-use super::deprecate::{callers_json, show_callers, show_dependents};
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::SourceOptions;
+use crate::shared::users::{callers_json, show_callers, show_dependents};
 use crate::table::{Cell, Table};
 use crate::ui::{BOLD, DIM, RED, Text, YELLOW};
 
 /// Show a published skill and its versions
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skillpkg info contract_field_extractor@^2")]
+#[command(alias = "show")]
 pub struct Args {
     /// The skill; a range narrows the versions shown
     #[arg(value_name = "NAME[@RANGE]")]
@@ -19,17 +21,13 @@ pub struct Args {
     #[arg(long, conflicts_with = "offline")]
     dependents: bool,
 
-    /// Use the cache alone
-    #[arg(long)]
-    offline: bool,
-
     #[command(flatten)]
-    registry: RegistryOption,
+    sources: SourceOptions,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (name, ui) = (&args.skill.name, context.ui);
-    let mut client = context.client(&args.registry, args.offline)?;
+    let mut client = args.sources.client(context)?;
     // With no tarballs this is a sync that falls back on the cache.
     client.download(std::slice::from_ref(name), &[], &|_, _| Ok(()), ui)?;
     let is_cheap = client.is_server() && !client.is_offline();

@@ -3,7 +3,8 @@ use skillpkg_format::Result;
 use skillpkg_format::text::count;
 use skillpkg_project::{Project, settings};
 
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::RegistryOption;
 
 /// Start a project: write a skillpkg.toml
 ///
@@ -16,15 +17,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let root = std::path::absolute(context.named_folder())?;
+    let root = context.new_project_root()?;
     let registry = context.registry_choice(&args.registry, true)?.flag_for_settings(&root)?;
     let imported = Project::create_importing(&root, registry.as_deref(), context.ui)?;
     let path = root.join(settings::FILE);
-    context.ui.result(&json!({ "path": path, "imported": imported }), || {
+    context.ui.result(&json!({ "path": path.to_string_lossy(), "imported": imported }), || {
         context.ui.status("Created", path.display());
         if !imported.is_empty() {
             let skills = count(imported.len(), "skill");
-            context.ui.status("Imported", format!("{skills} from skills-lock.json: run `skillpkg install`"));
+            context.ui.status(
+                "Imported",
+                format!("{skills} from skills-lock.json: {}", context.ui.advice("run `skillpkg install`")),
+            );
         }
     });
     Ok(())

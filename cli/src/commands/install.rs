@@ -1,11 +1,9 @@
-use std::path::PathBuf;
-
 use skillpkg_format::text::count;
 use skillpkg_format::{Name, Result, error};
-use skillpkg_project::InstallOptions;
 
-use super::changing::{ChangeOptions, EnvOption, SourceOptions};
-use crate::context::{Context, variable};
+use crate::context::{Context, path_variable};
+use crate::shared::change::{ChangeOptions, Report};
+use crate::shared::options::SessionOptions;
 
 /// Install the project's skills, or add new ones
 ///
@@ -39,27 +37,24 @@ pub struct Args {
     keep_going: bool,
 
     #[command(flatten)]
-    env: EnvOption,
+    session: SessionOptions,
 
     /// Fail rather than write the lock
     #[arg(long, visible_alias = "frozen", conflicts_with = "specs")]
     locked: bool,
 
     #[command(flatten)]
-    sources: SourceOptions,
-
-    #[command(flatten)]
     change: ChangeOptions,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    let mut session = args.session.open(context)?;
     session.look_ahead();
     let mut unreadable = Ok(());
-    let plan = if args.locked || (args.specs.is_empty() && args.sources.registry.registry.is_none()) {
+    let plan = if args.locked || (args.specs.is_empty() && args.session.sources.registry.location.is_none()) {
         session.plan_sync(args.locked)?
     } else {
-        let home = variable("HOME").map(PathBuf::from);
+        let home = path_variable("HOME");
         let picked =
             session.pick(&args.specs, args.path.as_deref(), &args.skills, args.rename.as_ref(), home.as_deref())?;
         if !picked.faults.is_empty() {
@@ -70,9 +65,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             }
             unreadable = Err(fault);
         }
-        session.plan_add(picked.additions, args.env.scope())?
+        session.plan_add(picked.additions, args.session.env.scope())?
     };
-    let options = InstallOptions { exact: args.locked, ..args.change.install_options() };
-    args.change.apply(&mut session, plan, options, context)?;
+    let mut options = args.change.options(&session, context);
+    options.install.exact = args.locked;
+    let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
+    Report::new(&session, &outcome, args.change.dry_run).show(context);
     unreadable
 }

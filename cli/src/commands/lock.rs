@@ -2,15 +2,16 @@ use skillpkg_format::Result;
 use skillpkg_format::text::count;
 use skillpkg_project::InstallOptions;
 
-use super::changing::{EnvOption, Report, SourceOptions};
 use crate::context::Context;
+use crate::shared::change::Report;
+use crate::shared::options::SessionOptions;
 
 /// Bring the lock in line with skillpkg.toml, and install nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skillpkg lock --locked")]
 pub struct Args {
     #[command(flatten)]
-    env: EnvOption,
+    session: SessionOptions,
 
     /// Only check that the lock is current
     #[arg(long, visible_alias = "frozen")]
@@ -23,13 +24,10 @@ pub struct Args {
     /// Override the environment's gate
     #[arg(long)]
     force: bool,
-
-    #[command(flatten)]
-    sources: SourceOptions,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    let mut session = args.session.open(context)?;
     let plan = session.plan_sync(args.locked)?;
     let install = InstallOptions { force: args.force, ..InstallOptions::default() };
     let host = context.host(&session.project);

@@ -1,10 +1,13 @@
+use std::path::Path;
+
 use jiff::Timestamp;
 use serde_json::json;
 use skillpkg_format::log::{Member, Role};
 use skillpkg_format::text::count;
-use skillpkg_format::{Name, Observer, PublicKey, Result, period};
+use skillpkg_format::{Error, Name, Observer, PublicKey, Result, period};
 
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::RegistryOption;
 use crate::table::{Cell, Table};
 use crate::ui::{DIM, RED};
 
@@ -15,9 +18,8 @@ pub struct Args {
     #[command(subcommand)]
     command: Command,
 
-    /// The registry: a path, a URL or a name from [registries]
-    #[arg(long, global = true, value_name = "LOCATION")]
-    registry: Option<String>,
+    #[command(flatten)]
+    registry: RegistryOption,
 }
 
 #[derive(clap::Subcommand)]
@@ -67,11 +69,18 @@ enum RoleOption {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (ui, mut client) = (context.ui, context.client(&RegistryOption { registry: args.registry }, false)?);
+    let (ui, mut client) = (context.ui, args.registry.client(context)?);
     match args.command {
         Command::Add { name, key, role } => {
-            let (key, role): (PublicKey, _) =
-                (key.parse()?, [Role::Admin, Role::Publisher, Role::Reader][role as usize]);
+            let key: PublicKey = key.parse().map_err(|fault: Error| match Path::new(&key).is_file() {
+                true => fault.hint(r#"give the line and not its file, as in `--key "$(cat key.pub)"`"#),
+                false => fault,
+            })?;
+            let role = match role {
+                RoleOption::Admin => Role::Admin,
+                RoleOption::Publisher => Role::Publisher,
+                RoleOption::Reader => Role::Reader,
+            };
             let changed = skillpkg_ops::add_member(&mut client, &name, key, role, ui)?;
             ui.result(&json!({ "name": name, "key": key, "role": role, "changed": changed }), || {
                 ui.status(if changed { "Added" } else { "Unchanged" }, format!("`{name}`, with the role `{role}`"));
@@ -81,6 +90,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             let members = skillpkg_ops::members(&mut client, ui)?;
             let describe = |it: &Member| json!({ "name": it.name, "key": it.key, "role": it.role, "added": it.added, "revoked": it.revoked.is_some() });
             ui.result(&json!({ "members": members.iter().map(describe).collect::<Vec<_>>() }), || {
+                if members.is_empty() {
+                    return ui.err(format!("{} has no members yet", client.location()));
+                }
                 let mut table = Table::new(["Member", "Role", "Added", "Key"]);
                 for Member { name, role, added, key, revoked } in &members {
                     let role = if revoked.is_some() { Cell::styled(RED, "revoked") } else { role.into() };

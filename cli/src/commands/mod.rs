@@ -3,7 +3,6 @@
 mod audit;
 mod cache;
 mod call;
-mod changing;
 mod check;
 mod completions;
 mod cutover;
@@ -16,6 +15,7 @@ mod install;
 mod key;
 mod list;
 mod lock;
+mod man;
 mod member;
 mod new;
 mod outdated;
@@ -26,9 +26,7 @@ mod publish;
 mod registry;
 mod remove;
 mod report;
-mod review;
 mod rollback;
-mod running;
 mod search;
 mod serve;
 mod stats;
@@ -46,6 +44,12 @@ use skillpkg_format::Result;
 use crate::context::Context;
 
 macro_rules! commands {
+    (in a project: $($local:ident),+; anywhere: $($other:ident),+;) => {
+        /// The commands that act on a project.
+        pub const PROJECT_COMMANDS: &[&str] = &[$(stringify!($local)),+];
+
+        commands!($($local,)+ $($other,)+);
+    };
     ($($module:ident,)+) => {
         /// Adds the commands to `parser`. Describing all of them takes longer than a small install, so if `first_word`
         /// names one, only that one is added.
@@ -67,40 +71,12 @@ macro_rules! commands {
 }
 
 commands! {
-    init,
-    install,
-    lock,
-    update,
-    remove,
-    list,
-    tree,
-    outdated,
-    verify,
-    diff,
-    promote,
-    rollback,
-    cutover,
-    stats,
-    audit,
-    report,
-    call,
-    serve,
-    tools,
-    grant,
-    search,
-    info,
-    new,
-    check,
-    test,
-    pack,
-    publish,
-    yank,
-    deprecate,
-    owner,
-    registry,
-    member,
-    token,
-    key,
-    cache,
-    completions,
+    in a project:
+        init, install, lock, update, remove, list, tree, outdated, verify,
+        diff, promote, rollback, cutover, stats, audit, report,
+        call, serve, tools, grant;
+    anywhere:
+        search, info,
+        new, check, test, pack, publish, yank, deprecate, owner,
+        registry, member, token, key, cache, completions, man;
 }

@@ -34,7 +34,7 @@ enum Kind {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (ui, folder) = (context.ui, context.named_folder().join(args.folder));
-    let folder = folder.strip_prefix(".").unwrap_or(&folder);
+    let folder = folder.strip_prefix(".").ok().filter(|it| !it.as_os_str().is_empty()).unwrap_or(&folder);
     let template = match args.kind {
         Kind::Instructions => Template::Instructions,
         Kind::Python => Template::Python,
@@ -42,8 +42,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Kind::Library => Template::Library,
     };
     let (name, files) = skillpkg_ops::new_skill(folder, template)?;
-    ui.result(&json!({ "name": name, "path": folder, "files": files }), || {
-        files.iter().for_each(|file| ui.out(file.display()));
+    let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+    ui.result(&json!({ "name": name, "path": folder.to_string_lossy(), "files": files }), || {
+        files.iter().for_each(|file| ui.out(file));
         ui.status("Created", format!("`{name}`"));
         ui.note(&format!("edit it, then run `skillpkg check`, `test` and `publish` in `{}`", folder.display()));
     });

@@ -2,8 +2,8 @@ use serde_json::json;
 use skillpkg_format::Result;
 use skillpkg_project::Outdated;
 
-use super::changing::{EnvOption, SourceOptions};
 use crate::context::Context;
+use crate::shared::options::SessionOptions;
 use crate::table::{Cell, Table};
 use crate::ui::{CYAN, DIM, GREEN, YELLOW};
 
@@ -15,18 +15,15 @@ use crate::ui::{CYAN, DIM, GREEN, YELLOW};
 #[command(after_help = "Example:\n  skillpkg outdated --env prod")]
 pub struct Args {
     #[command(flatten)]
-    env: EnvOption,
-
-    #[command(flatten)]
-    sources: SourceOptions,
+    session: SessionOptions,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let mut session = args.sources.open(args.env.env.as_ref(), context)?;
+    let mut session = args.session.open(context)?;
     let (skills, env) = (session.outdated()?, &session.env.name);
     context.ui.result(&json!({ "env": env, "skills": skills }), || {
         if skills.is_empty() {
-            return context.ui.status("Current", format!("nothing in `{env}` is outdated"));
+            return context.ui.err(format!("nothing in `{env}` is outdated"));
         }
         let mut table = Table::new(["Skill", "Current", "Wanted", "Latest"]);
         for Outdated { name, current, wanted, latest, yanked, deprecated } in &skills {

@@ -1,7 +1,8 @@
 use serde_json::json;
 use skillpkg_format::{Name, Result};
 
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::RegistryOption;
 
 /// Show or change who may publish a skill
 #[derive(clap::Args)]
@@ -10,21 +11,23 @@ pub struct Args {
     #[command(subcommand)]
     command: Command,
 
-    /// The registry: a path, a URL or a name from [registries]
-    #[arg(long, global = true, value_name = "LOCATION")]
-    registry: Option<String>,
+    #[command(flatten)]
+    registry: RegistryOption,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
     /// Show a skill's owners
+    #[command(after_help = "Example:\n  skillpkg owner list pdf2text")]
     List {
         /// The skill
         skill: Name,
     },
     /// Make members owners; an owner or an admin may
+    #[command(after_help = "Example:\n  skillpkg owner add pdf2text ci")]
     Add(Change),
     /// Take owners away; one must stay
+    #[command(after_help = "Example:\n  skillpkg owner remove pdf2text ci")]
     Remove(Change),
 }
 
@@ -39,7 +42,7 @@ struct Change {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (ui, mut client) = (context.ui, context.client(&RegistryOption { registry: args.registry }, false)?);
+    let (ui, mut client) = (context.ui, args.registry.client(context)?);
     let (skill, add, remove): (_, &[Name], &[Name]) = match &args.command {
         Command::List { skill } => (skill, &[], &[]),
         Command::Add(change) => (&change.skill, &change.members, &[]),

@@ -1,7 +1,8 @@
 use skillpkg_format::{Name, Result};
 
-use super::changing::{ChangeOptions, Report, SourceOptions};
 use crate::context::Context;
+use crate::shared::change::{ChangeOptions, Report};
+use crate::shared::options::SourceOptions;
 
 /// Move the exact versions that an environment's upstream tried into it
 ///

@@ -3,8 +3,10 @@ use skillpkg_format::text::count;
 use skillpkg_format::{Error, Result};
 use skillpkg_ops::{Publication, PublishOptions, Released};
 
-use super::pack::{Skills, listing};
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::PackOptions;
+use crate::shared::options::RegistryOption;
+use crate::shared::tarballs::{failures_json, listing};
 use crate::ui::{BOLD, GREEN, Text, Ui};
 
 /// Sign and publish every skill under some folders, as one commit
@@ -16,7 +18,7 @@ use crate::ui::{BOLD, GREEN, Text, Ui};
 #[command(after_help = "Example:\n  skillpkg publish skills --dry-run")]
 pub struct Args {
     #[command(flatten)]
-    skills: Skills,
+    skills: PackOptions,
 
     /// Make every check and list the files, but write nothing; read access is enough
     #[arg(long)]
@@ -35,8 +37,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (mut client, ui) = (context.client(&args.registry, false)?, context.ui);
-    let paths = args.skills.paths(context);
+    let (mut client, ui) = (args.registry.client(context)?, context.ui);
+    let paths = args.skills.paths.or_here(context);
     let options = PublishOptions {
         dry_run: args.dry_run,
         keep_going: args.keep_going,
@@ -68,13 +70,10 @@ fn to_json(publication: &Publication, dry_run: bool) -> Value {
         }
         entry
     };
-    let failed = publication.failed.iter().map(|failed| {
-        json!({ "path": failed.path.to_string_lossy(), "error": failed.error.to_string(), "hint": failed.error.hint })
-    });
     json!({
         "published": publication.published.iter().map(entry).collect::<Value>(),
         "unchanged": publication.unchanged.iter().map(entry).collect::<Value>(),
-        "failed": failed.collect::<Value>(),
+        "failed": failures_json(&publication.failed),
         "dry_run": dry_run,
     })
 }

@@ -4,7 +4,8 @@ use skillpkg_format::text::count;
 use skillpkg_format::{Error, Name, Observer, Result, error};
 use skillpkg_registry::Location;
 
-use crate::context::{Context, RegistryOption};
+use crate::context::{Context, working_folder};
+use crate::shared::options::RegistryOption;
 use crate::table::Table;
 
 /// Make, share and check registries
@@ -68,7 +69,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 fn init(location: &str, packages: Option<&str>, context: &Context) -> Result<()> {
-    let location = Location::parse(location, &std::env::current_dir()?)?;
+    let location = Location::parse(location, &working_folder()?)?;
     let (access, ui) = (context.access(false)?, context.ui);
     let registry = skillpkg_ops::init_registry(&location, packages, &access, ui)?;
     let admin = &access.identity.name;
@@ -84,7 +85,7 @@ fn init(location: &str, packages: Option<&str>, context: &Context) -> Result<()>
 
 fn push(url: &str, registry: &RegistryOption, context: &Context) -> Result<()> {
     let url = Location::git_url(url)?;
-    let (mut client, ui) = (context.client(registry, false)?, context.ui);
+    let (mut client, ui) = (registry.client(context)?, context.ui);
     let id = skillpkg_ops::push_registry(&mut client, &url, ui)?;
     let location = Location::Git(url).to_string();
     ui.result(&json!({ "location": location, "id": id }), || {
@@ -97,7 +98,7 @@ fn push(url: &str, registry: &RegistryOption, context: &Context) -> Result<()> {
 }
 
 fn verify(registry: &RegistryOption, context: &Context) -> Result<()> {
-    let (client, ui) = (context.client(registry, false)?, context.ui);
+    let (client, ui) = (registry.client(context)?, context.ui);
     let audit = skillpkg_ops::verify_registry(&client, ui)?;
     let faults: Vec<_> = audit.faults.iter().map(Error::to_string).collect();
     let result = json!({
@@ -130,7 +131,7 @@ fn verify(registry: &RegistryOption, context: &Context) -> Result<()> {
 }
 
 fn trust(reset: bool, registry: &RegistryOption, context: &Context) -> Result<()> {
-    let (mut client, ui) = (context.client(registry, false)?, context.ui);
+    let (mut client, ui) = (registry.client(context)?, context.ui);
     let losses = client.losses(reset, ui)?;
     let (id, location) = (client.pin()?, client.location());
     ui.result(&json!({ "id": id, "lost": losses, "reset": reset }), || {
@@ -159,7 +160,7 @@ fn trust(reset: bool, registry: &RegistryOption, context: &Context) -> Result<()
 }
 
 fn forget(registry: &RegistryOption, context: &Context) -> Result<()> {
-    let (client, ui) = (context.client(registry, false)?, context.ui);
+    let (client, ui) = (registry.client(context)?, context.ui);
     let location = client.location().to_string();
     let pin = client.forget()?;
     ui.result(&json!({ "location": location, "forgotten": pin }), || match pin {

@@ -1,15 +1,13 @@
-pub mod background;
-
-use std::path::PathBuf;
-
 use serde_json::json;
 use skillpkg_format::Result;
 use skillpkg_format::text::count;
 use skillpkg_ops::Reporting;
-use skillpkg_quality::health::{self, report::Report};
+use skillpkg_quality::health::report::Report;
 
-use super::changing::EnvOption;
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::EnvOption;
+use crate::shared::options::LogOption;
+use crate::shared::options::RegistryOption;
 
 /// Send counts of calls to the server that the skills came from
 ///
@@ -21,9 +19,8 @@ pub struct Args {
     #[command(flatten)]
     env: EnvOption,
 
-    /// Read this log, and the files rotated from it, in place of the environment's; may be repeated
-    #[arg(long, value_name = "FILE")]
-    calls: Vec<PathBuf>,
+    #[command(flatten)]
+    calls: LogOption,
 
     /// Print exactly what would be sent, and send nothing
     #[arg(long)]
@@ -34,16 +31,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let ((project, env), ui) = (context.environment(args.env.env.as_ref())?, context.ui);
+    let ((project, env), ui) = (args.env.read(context)?, context.ui);
     project.require_existing()?;
-    let files = match args.calls.is_empty() {
-        true => health::files(&project.layout.call_log(&env.name)),
-        false => health::named_files(&args.calls),
-    };
+    let files = skillpkg_ops::call_logs(&project, &env, &args.calls.named);
     let reports = skillpkg_ops::reports_of(&project, &files)?;
     let mut names = vec![env.name];
     // As in `stats`, every environment of a named log counts unless `--env` picks one.
-    if args.env.env.is_none() && !args.calls.is_empty() {
+    if args.env.name.is_none() && !args.calls.named.is_empty() {
         names = project.environment_names();
         names.retain(|name| reports.iter().flat_map(|it| &it.rows).any(|row| row.env == *name));
     }

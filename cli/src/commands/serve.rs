@@ -1,3 +1,5 @@
+mod background;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -9,11 +11,11 @@ use skillpkg_ops::InstalledEnvironment;
 use skillpkg_runtime::serve::{Guard, Server, Settings, TOKEN_VARIABLE};
 use skillpkg_runtime::{Options, Runtime};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::report::background::Background;
-use super::running::{RunOptions, block_on};
-use crate::context::{Context, RegistryOption, variable};
+use self::background::Background;
+use crate::context::{Context, variable};
+use crate::shared::options::RegistryOption;
+use crate::shared::running::{Interrupts, RunOptions, block_on};
 
 /// Serve the installed skills to agents, over MCP or plain HTTP
 ///
@@ -61,7 +63,7 @@ const REPORT_SECONDS: u64 = 300;
 const MAX_PARALLEL: NonZeroUsize = NonZeroUsize::new(Options::MAX_PARALLEL).unwrap();
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (project, env) = context.environment(args.run.env.env.as_ref())?;
+    let (project, env) = args.run.env.read(context)?;
     let source = InstalledEnvironment::new(&project, &env, project.root().to_owned())?;
     let token = variable(TOKEN_VARIABLE);
     let mut options = match args.print_config {
@@ -97,17 +99,15 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         let listener = TcpListener::bind(address).await.map_err(|fault| {
             error!(Io, "cannot listen on `{address}`: {fault}").hint("give `--http` a free address; port 0 picks one")
         })?;
-        context.ui.out(format!("listening on http://{}", listener.local_addr()?));
+        context.ui.listening(&format!("http://{}", listener.local_addr()?));
         server.serve_http(listener, guard).await
     };
     let outcome = block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupts = Interrupts::catch()?;
         let two_signals = async {
             for _ in 0..2 {
-                tokio::select! {
-                    _ = interrupt.recv() => server.stop(),
-                    _ = terminate.recv() => server.stop(),
-                }
+                interrupts.next().await;
+                server.stop();
             }
         };
         let outcome = tokio::select! {

@@ -1,20 +1,16 @@
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
-
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::json;
 use skillpkg_format::call::{CallRecord, code};
 use skillpkg_format::text::count;
-use skillpkg_format::{Name, Observer, Result, Version, error};
-use skillpkg_ops::Reporting;
+use skillpkg_format::{Name, Result, error};
+use skillpkg_ops::{Reporting, VersionStats};
 use skillpkg_quality::health::judge::LOWEST_SUCCESS;
-use skillpkg_quality::health::{self, Counts, Filter};
-use skillpkg_runtime::Catalog;
+use skillpkg_quality::health::{self, Filter};
 
-use super::changing::EnvOption;
-use super::running;
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::EnvOption;
+use crate::shared::options::LogOption;
+use crate::shared::options::RegistryOption;
 use crate::table::{Cell, Table};
 use crate::ui::{DIM, GREEN, RED, YELLOW};
 
@@ -32,9 +28,8 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", value_parser = skillpkg_format::period::parse_past)]
     since: Option<Timestamp>,
 
-    /// Read this log, and the files rotated from it, in place of the environment's; may be repeated
-    #[arg(long, value_name = "FILE")]
-    calls: Vec<PathBuf>,
+    #[command(flatten)]
+    calls: LogOption,
 
     /// Add what other machines have reported to the registry's server; the default when nothing is logged here
     #[arg(long, conflicts_with_all = ["calls", "trace"])]
@@ -50,17 +45,17 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     // A log that the user names can be read anywhere, and may hold the calls of any environment.
-    let environment = context.environment(args.env.env.as_ref());
-    let (files, place) = if args.calls.is_empty() {
+    let (ui, environment, is_named) = (context.ui, args.env.read(context), !args.calls.named.is_empty());
+    let (files, place) = if is_named {
+        (health::named_files(&args.calls.named), "the given log".to_owned())
+    } else {
         let (project, env) = environment.as_ref().map_err(Clone::clone)?;
         project.require_existing()?;
-        (health::files(&project.layout.call_log(&env.name)), format!("`{}`", env.name))
-    } else {
-        (health::named_files(&args.calls), "the given log".to_owned())
+        (skillpkg_ops::call_logs(project, env, &[]), format!("`{}`", env.name))
     };
-    let filter = Filter { env: args.env.env, since: args.since, skill: args.name };
+    let filter = Filter { env: args.env.name, since: args.since, skill: args.name };
     if let Some(id) = args.trace {
-        let calls = health::trace(&files, &id, &filter, context.ui)?;
+        let calls = health::trace(&files, &id, &filter, ui)?;
         if calls.is_empty() {
             return Err(error!(NotFound, "no call of the trace `{id}` is logged in {place}")
                 .hint("a call's trace is `meta.trace_id` in its result; `--env` and `--calls` choose another log"));
@@ -69,90 +64,29 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         return Ok(());
     }
 
-    let mut health = health::read(&files, &filter, context.ui)?;
+    let (environment, mut health) = (environment.ok(), health::read(&files, &filter, ui)?);
     let is_unlogged = || files.iter().all(|file| fs_err::metadata(file).is_ok_and(|it| it.len() == 0));
-    if args.reports || (args.calls.is_empty() && is_unlogged()) {
-        let (project, env) = environment.as_ref().map_err(Clone::clone)?;
-        let choice = &context.registry_choice(&args.registry, false)?;
-        match (Reporting { project, env, choice, observer: context.ui }).read(&files, &filter) {
-            Ok(Some(reported)) => {
-                if !args.reports && reported.releases().len() > 0 {
-                    context.ui.note("no calls are logged here, so these are the ones reported to the registry");
-                }
-                health.merge(reported);
-            }
-            Ok(None) if args.reports => {
-                return Err(error!(Invalid, "no skill of {place} comes from a registry that keeps reports")
-                    .hint("only a `skillpkg-server` does: name one over the same registry with `--registry`"));
-            }
-            Ok(None) => {}
-            Err(fault) if args.reports => return Err(fault),
-            Err(fault) => context.ui.note(&format!("the registry's reports were not read: {fault}")),
-        }
+    if let Some((project, env)) = &environment
+        && (args.reports || (!is_named && is_unlogged()))
+    {
+        let reporting =
+            Reporting { project, env, choice: &context.registry_choice(&args.registry, false)?, observer: ui };
+        skillpkg_ops::add_reported(&mut health, &reporting, &files, &filter, args.reports)?;
     }
-    let called = health.releases().map(|it| it.name.clone());
-    let installed = environment.and_then(|(project, env)| running::inspect_some(&project, &env, called, context));
-    let installed = installed.ok().map(|runtime| runtime.loaded());
-    let rows = health.versions().map(|(name, version, counts)| Row::new(name, version, counts, installed.as_deref()));
-    let rows: Vec<_> = rows.collect();
-    context.ui.result(&json!({ "skills": rows }), || {
+    let rows =
+        skillpkg_ops::stats(&health, environment.as_ref().map(|(project, env)| (project, env, context.host(project))));
+    ui.result(&json!({ "skills": rows }), || {
         if !rows.is_empty() {
-            return context.ui.out(summary(&rows));
+            return ui.out(summary(&rows));
         }
         let of = filter.skill.map(|name| format!(" of `{name}`")).unwrap_or_default();
         let since = filter.since.map(|time| format!(" since {time:.0}")).unwrap_or_default();
-        context.ui.err(format!("no calls{of} are logged in {place}{since}"));
+        ui.err(format!("no calls{of} are logged in {place}{since}"));
     });
     Ok(())
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    name: &'a Name,
-    version: &'a Version,
-    calls: u64,
-    judged_calls: u64,
-    success_rate: Option<f64>,
-    rejection_rate: Option<f64>,
-    retries: u64,
-    retries_that_helped: u64,
-    retry_success_rate: Option<f64>,
-    p50_ms: Option<f64>,
-    p95_ms: Option<f64>,
-    /// Known only for the version that is installed.
-    sla_ms: Option<u64>,
-    over_sla: Option<bool>,
-    failures: BTreeMap<String, u64>,
-    first: Option<Timestamp>,
-    last: Option<Timestamp>,
-}
-
-impl<'a> Row<'a> {
-    fn new(name: &'a Name, version: &'a Version, counts: Counts, installed: Option<&Catalog>) -> Self {
-        let skill = installed.and_then(|it| it.skill(name)).filter(|skill| skill.locked().version == *version);
-        let sla_ms = skill.and_then(|skill| skill.manifest()?.latency_sla_ms);
-        Self {
-            name,
-            version,
-            calls: counts.calls,
-            judged_calls: counts.judged_calls(),
-            success_rate: counts.success_rate(),
-            rejection_rate: counts.rejection_rate(),
-            retries: counts.retries,
-            retries_that_helped: counts.retries_that_helped,
-            retry_success_rate: counts.retry_success_rate(),
-            p50_ms: counts.p50_ms(),
-            p95_ms: counts.p95_ms(),
-            sla_ms,
-            over_sla: counts.p95_ms().zip(sla_ms).map(|(p95, sla)| p95 > sla as f64),
-            first: counts.first,
-            last: counts.last,
-            failures: counts.failures,
-        }
-    }
-}
-
-fn summary(rows: &[Row]) -> Table {
+fn summary(rows: &[VersionStats]) -> Table {
     let mut table = Table::new([
         "Skill",
         "Version",
@@ -189,33 +123,8 @@ fn summary(rows: &[Row]) -> Table {
     table
 }
 
-#[derive(Serialize)]
-struct Step<'a> {
-    skill: &'a Name,
-    version: &'a Version,
-    /// From the start of the trace's first call to the start of this one.
-    offset_ms: i64,
-    latency_ms: f64,
-    code: Option<&'a str>,
-    retried: bool,
-    args: &'a str,
-    /// The number, from 1, of the first call of this skill with the same arguments.
-    repeats: Option<usize>,
-}
-
 fn show_trace(id: &str, calls: &[CallRecord], context: &Context) {
-    let (start, mut first_with) = (health::began_ms(&calls[0]), HashMap::new());
-    let steps = calls.iter().zip(1..).map(|(call, number)| Step {
-        skill: &call.skill,
-        version: &call.version,
-        offset_ms: health::began_ms(call) - start,
-        latency_ms: call.latency_us as f64 / 1000.0,
-        code: call.code.as_deref(),
-        retried: call.retried,
-        args: &call.args,
-        repeats: Some(*first_with.entry((&call.skill, &call.args)).or_insert(number)).filter(|it| *it != number),
-    });
-    let steps: Vec<_> = steps.collect();
+    let (start, steps) = (health::began_ms(&calls[0]), skillpkg_ops::trace_steps(calls));
     let began = Timestamp::from_millisecond(start).unwrap_or(Timestamp::MIN);
     context.ui.result(&json!({ "trace": id, "began": began, "calls": steps }), || {
         let mut table = Table::new(["#", "Start", "Skill", "Version", "Latency", "Outcome", "Arguments"]);

@@ -1,12 +1,10 @@
-use std::path::PathBuf;
-
-use serde_json::json;
+use serde::Serialize;
 use skillpkg_format::text::count;
 use skillpkg_format::{Name, Result, error};
 use skillpkg_ops::{TestOptions, Tested, Verdict};
 
-use super::changing::SourceOptions;
 use crate::context::Context;
+use crate::shared::options::{SkillPaths, SourceOptions};
 use crate::ui::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 
 /// Run skills' examples, and arguments at the edges of their schemas
@@ -17,9 +15,8 @@ use crate::ui::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  skillpkg test\n  skillpkg test skills --skill pdf2text")]
 pub struct Args {
-    /// Folders to look for skills in [default: this one]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: SkillPaths,
 
     /// Test only these skills
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -33,13 +30,21 @@ pub struct Args {
     sources: SourceOptions,
 }
 
+#[derive(Serialize)]
+struct Tally<'a> {
+    skills: &'a [Tested],
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+}
+
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (ui, (project, env)) = (context.ui, context.environment(None)?);
-    let paths = if args.paths.is_empty() { vec![context.named_folder().to_owned()] } else { args.paths };
+    let paths = args.paths.or_here(context);
     let registry = context.registry_choice(&args.sources.registry, args.sources.offline)?.settled(&project, &env)?;
     let host =
         skillpkg_runtime::Host { memo: Some(context.home()?.cache.join("toolchains")), ..context.host(&project) };
-    let mut client = context.client(&args.sources.registry, args.sources.offline)?;
+    let mut client = args.sources.client(context)?;
     let skills = skillpkg_ops::test(
         &mut client,
         &paths,
@@ -50,7 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let number = |verdict| skills.iter().flat_map(|skill| &skill.trials).filter(|it| it.outcome == verdict).count();
     let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped].map(number);
     let summary = format!("{}: {passed} passed, {failed} failed, {skipped} skipped", count(skills.len(), "skill"));
-    ui.result(&json!({ "skills": skills, "passed": passed, "failed": failed, "skipped": skipped }), || {
+    ui.result(&Tally { skills: &skills, passed, failed, skipped }, || {
         skills.iter().for_each(|skill| ui.out(describe(skill)));
         if failed == 0 {
             ui.status("Tested", &summary);

@@ -4,7 +4,8 @@ use skillpkg_format::token::Token;
 use skillpkg_format::{Observer, Result, error, period};
 use skillpkg_registry::Location;
 
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::RegistryOption;
 
 /// Mint a token that reads a private server, or revoke one
 ///
@@ -22,16 +23,17 @@ pub struct Args {
     #[arg(long, global = true, visible_alias = "ttl", value_name = "PERIOD", default_value = "90d", value_parser = period::parse)]
     expires: u64,
 
-    /// The server's URL, or a name from [registries]
-    #[arg(long, global = true, value_name = "LOCATION")]
-    registry: Option<String>,
+    #[command(flatten)]
+    registry: RegistryOption,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
     /// Print a new token; the default
+    #[command(after_help = "Example:\n  skillpkg token mint --expires 30d")]
     Mint,
     /// Stop a token for good; its member or an admin may
+    #[command(after_help = "Example:\n  skillpkg token revoke 5f0c…")]
     Revoke {
         /// The token's id, or the token itself
         #[arg(value_name = "ID")]
@@ -40,10 +42,12 @@ enum Command {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (ui, mut client) = (context.ui, context.client(&RegistryOption { registry: args.registry }, false)?);
+    let (ui, mut client) = (context.ui, args.registry.client(context)?);
     if let Some(Command::Revoke { token }) = args.command {
         let is_id = token.len() == 24 && token.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let claims = (!is_id).then(|| token.parse::<Token>()).transpose()?.map(|token| token.claims);
+        let claims = (!is_id).then(|| token.parse::<Token>()).transpose();
+        let hint = "give the token, or the id of 24 digits that was printed with it";
+        let claims = claims.map_err(|fault| fault.hint(hint))?.map(|token| token.claims);
         let (minted_by, id) = (claims.as_ref().map(|it| it.key), claims.map_or(token.to_ascii_lowercase(), |it| it.id));
         if !skillpkg_ops::revoke_token(&mut client, &id, minted_by, ui)? {
             ui.note("you are not an admin, so this stops the token only if your key minted it");

@@ -2,9 +2,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use skillpkg_format::{Name, Observer, Result, error};
 use skillpkg_runtime::tools::{self, Format};
 
-use super::changing::EnvOption;
-use super::running::inspect;
 use crate::context::Context;
+use crate::shared::options::EnvOption;
 
 /// Print the installed function skills as tool definitions for a model's API
 ///
@@ -26,12 +25,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let (project, env) = context.environment(args.env.env.as_ref())?;
-    let catalog = inspect(&project, &env, context)?.loaded();
+    let (project, env) = args.env.read(context)?;
+    let catalog = skillpkg_ops::inspect(&project, &env, &context.host(&project))?.loaded();
     let warn = |fault: skillpkg_format::Error| context.ui.warn(fault.context("a skill is left out"));
     let mut offered: Vec<_> = tools::offered_or_why_not(&catalog).flat_map(|tool| tool.map_err(warn)).collect();
     if let Some(unknown) = args.only.iter().find(|name| offered.iter().all(|tool| tool.skill != **name)) {
         return Err(error!(NotFound, "`{}` offers no function skill named `{unknown}`", env.name)
+            .hint(format!("`skillpkg list{}` shows each skill's kind", env.option()))
             .suggest(unknown.as_str(), offered.iter().map(|tool| &tool.skill)));
     }
     offered.retain(|tool| args.only.is_empty() || args.only.contains(&tool.skill));

@@ -4,8 +4,8 @@ use serde_json::json;
 use skillpkg_format::lock::{Lock, LockedSkill};
 use skillpkg_format::{Name, Result};
 
-use super::changing::EnvOption;
 use crate::context::Context;
+use crate::shared::options::EnvOption;
 use crate::ui::{DIM, Text};
 
 /// Show which skill needs which
@@ -22,6 +22,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let node = |it: &LockedSkill| json!({ "name": it.name, "version": it.version, "direct": it.direct, "dependencies": it.dependencies });
     let skills: Vec<_> = lock.skills.iter().map(node).collect();
     context.ui.result(&json!({ "env": session.env.name, "skills": skills }), || {
+        if skills.is_empty() {
+            context.ui.err(format!("`{}` has no skills", session.env.name));
+        }
         let mut shown = BTreeSet::new();
         for root in lock.skills.iter().filter(|skill| skill.direct) {
             context.ui.out(branch(&lock, root, "", &mut shown));

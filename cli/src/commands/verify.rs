@@ -2,8 +2,8 @@ use serde_json::json;
 use skillpkg_format::text::count;
 use skillpkg_format::{Result, error};
 
-use super::changing::EnvOption;
 use crate::context::Context;
+use crate::shared::options::EnvOption;
 
 /// Hash every installed file, and compare it with the lock
 #[derive(clap::Args)]

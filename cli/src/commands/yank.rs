@@ -2,7 +2,8 @@ use serde_json::json;
 use skillpkg_format::log::Yank;
 use skillpkg_format::{Name, Result, Version};
 
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
+use crate::shared::options::RegistryOption;
 
 /// Keep a published version out of new locks
 ///
@@ -45,7 +46,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let ((name, version), ui) = (args.release, context.ui);
     let reason = args.reason.filter(|reason| !reason.trim().is_empty());
     let yank = (!args.undo).then_some(Yank { reason, security: args.security, purged: args.purge });
-    let done = skillpkg_ops::yank(&mut context.client(&args.registry, false)?, &name, &version, yank.as_ref(), ui)?;
+    let done = skillpkg_ops::yank(&mut args.registry.client(context)?, &name, &version, yank.as_ref(), ui)?;
     let result = json!({
         "name": done.name,
         "version": done.version,

@@ -13,9 +13,9 @@ use skillpkg_format::{Kind, Name, Recorder, Result, Version, period, text};
 use skillpkg_project::{Environment, Session, warn_deprecated};
 use skillpkg_quality::health::judge::{self, FEWEST_CALLS, Symptom};
 use skillpkg_quality::health::{self, Filter, History, Periods};
-use skillpkg_runtime::{Host, Options, Runtime};
+use skillpkg_runtime::{Host, Runtime};
 
-use crate::InstalledEnvironment;
+use crate::{call_logs, inspect};
 
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -121,8 +121,7 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
     }
 
     let runtime = if project.layout.state(&env.name).exists() {
-        let installed = InstalledEnvironment::new(project, env, project.root().to_owned())?;
-        Some(Runtime::new(installed, Options::new(options.host.clone()))?)
+        Some(inspect(project, env, &options.host)?)
     } else {
         observer.note(&format!("`{}` is not installed here, so halts and SLAs are not checked", env.name));
         None
@@ -135,10 +134,7 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
         findings.push(AuditFinding::new(FindingKind::Halted, skill, problem, json!({ "to": route.to }), hint));
     }
 
-    let files = match &options.calls[..] {
-        [] => health::files(&project.layout.call_log(&env.name)),
-        logs => health::named_files(logs),
-    };
+    let files = call_logs(project, env, &options.calls);
     let log = health::read_periods(&files, &options.filter, now, options.period_seconds, observer)?;
     let calls = log.values().flat_map(BTreeMap::values).map(|periods| periods.total().calls).sum();
     let catalog = runtime.as_ref().map(Runtime::loaded);

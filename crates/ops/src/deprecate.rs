@@ -1,14 +1,15 @@
 //! Flagging a skill as deprecated, and lifting the flag.
 
-mod dependents;
 mod replacement;
 
+use jiff::Timestamp;
+use jiff::tz::Offset;
 use serde::Serialize;
 use skillpkg_format::log::{Deprecation, Published, SkillAction, SkillLog};
 use skillpkg_format::{Error, ErrorKind, Kind, Name, Observer, Requirement, Result, SecretKey, error};
 use skillpkg_registry::client::{Client, Scope};
 
-pub use self::dependents::{Dependent, dependents};
+pub use skillpkg_registry::directory::Dependent;
 
 #[derive(Debug, Serialize)]
 pub struct Deprecated {
@@ -48,6 +49,9 @@ pub fn deprecate(
     if covered.iter().all(|it| it.release.kind == Kind::Library) && flag.route.take().is_some() {
         observer.note(&format!("`{name}` is a library, and imports are not routed: warnings name the replacement"));
     }
+    if let Some(sunset) = flag.sunset.filter(|sunset| *sunset < Offset::UTC.to_datetime(Timestamp::now()).date()) {
+        observer.note(&format!("{sunset} has passed, so `audit` fails at once in every project that uses `{name}`"));
+    }
     if !log.deprecations().contains(&flag) {
         replacement::check(client, &log, &flag, observer)?;
     }
@@ -80,6 +84,11 @@ pub fn undeprecate(
         let action = (!lifted.is_empty()).then(|| SkillAction::Undeprecate { range: skill.range.clone() });
         Ok((action, Undeprecated { name: log.name().clone(), lifted, remaining }))
     })
+}
+
+/// The skills whose latest release depends on `name` and is not yanked, by name. The answer is not verified.
+pub fn dependents(client: &mut Client, name: &Name, observer: &dyn Observer) -> Result<Vec<Dependent>> {
+    client.finder(observer)?.dependents(name)
 }
 
 fn covers(flag: &Deprecation, published: &Published) -> bool {

@@ -72,6 +72,7 @@ def alone(user: User) -> None:
     user.time("registry init", "registry", "init", user.bench.folder(), says="Created", local=True)
     user.time("key show", "key", "show", says="ssh-ed25519", local=True)
     user.time("completions", "completions", "bash", says="cutover", local=True)
+    user.time("man", "man", user.bench.folder(), says="Wrote", local=True)
 
 
 def whole(bench: Bench, size: int) -> None:

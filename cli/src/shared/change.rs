@@ -1,52 +1,17 @@
-//! What the commands that work in an environment share: their options, and how a change is made and shown.
+//! How a change to an environment is made and shown.
 
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use skillpkg_format::Result;
 use skillpkg_format::installed::LinkMode;
 use skillpkg_format::lock::{Change, LockedSkill, RouteChange};
 use skillpkg_format::text::count;
-use skillpkg_format::{Name, Result};
-use skillpkg_project::{InstallOptions, Outcome, Plan, Scope, Session};
+use skillpkg_project::{InstallOptions, Outcome, Session};
 
-use crate::context::{Context, RegistryOption};
+use crate::context::Context;
 use crate::table::{Cell, Table};
 use crate::ui::{CYAN, GREEN, RED, Text};
-
-#[derive(clap::Args)]
-pub struct EnvOption {
-    /// The environment [default: SKILLPKG_ENV, else dev]
-    #[arg(long, short, value_name = "NAME")]
-    pub env: Option<Name>,
-}
-
-impl EnvOption {
-    pub fn scope(&self) -> Scope {
-        if self.env.is_some() { Scope::Environment } else { Scope::Project }
-    }
-
-    /// A session that uses no registry.
-    pub fn open<'a>(&self, context: &Context<'a>) -> Result<Session<'a>> {
-        context.session(self.env.as_ref(), &RegistryOption::default(), true)
-    }
-}
-
-/// Where skills come from.
-#[derive(clap::Args)]
-pub struct SourceOptions {
-    #[command(flatten)]
-    pub registry: RegistryOption,
-
-    /// Use the cache alone
-    #[arg(long)]
-    pub offline: bool,
-}
-
-impl SourceOptions {
-    pub fn open<'a>(&self, env: Option<&Name>, context: &Context<'a>) -> Result<Session<'a>> {
-        context.session(env, &self.registry, self.offline)
-    }
-}
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LinkModeOption {
@@ -67,7 +32,7 @@ pub struct ChangeOptions {
 
     /// Move edited skills to a backup instead of stopping, and override the environment's gate
     #[arg(long)]
-    pub force: bool,
+    force: bool,
 
     /// Show what would change, and change nothing
     #[arg(long)]
@@ -80,31 +45,18 @@ pub struct ChangeOptions {
 
 impl ChangeOptions {
     pub fn options(&self, session: &Session, context: &Context) -> skillpkg_ops::ChangeOptions {
-        let (install, host) = (self.install_options(), context.host(&session.project));
-        skillpkg_ops::ChangeOptions {
-            install,
-            dry_run: self.dry_run,
-            calls: self.calls.clone(),
-            host,
-            ..Default::default()
-        }
-    }
-
-    pub fn install_options(&self) -> InstallOptions {
         let link_mode = self.link_mode.map(|mode| match mode {
             LinkModeOption::Copy => LinkMode::Copy,
             LinkModeOption::Hardlink => LinkMode::Hardlink,
             LinkModeOption::Symlink => LinkMode::Symlink,
         });
-        InstallOptions { link_mode, force: self.force, ..InstallOptions::default() }
-    }
-
-    /// Installs `plan`, and shows what changed.
-    pub fn apply(&self, session: &mut Session, plan: Plan, install: InstallOptions, context: &Context) -> Result<()> {
-        let options = skillpkg_ops::ChangeOptions { install, ..self.options(session, context) };
-        let outcome = skillpkg_ops::apply(session, plan, options)?;
-        Report::new(session, &outcome, self.dry_run).show(context);
-        Ok(())
+        skillpkg_ops::ChangeOptions {
+            install: InstallOptions { link_mode, force: self.force, ..InstallOptions::default() },
+            dry_run: self.dry_run,
+            calls: self.calls.clone(),
+            host: context.host(&session.project),
+            ..Default::default()
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use skillpkg_quality::health::{self, report::Meter};
 use skillpkg_runtime::Options;
 use skillpkg_runtime::call_log::CallLog;
 
-use crate::commands::running::RunOptions;
+use crate::shared::running::RunOptions;
 
 /// How long a server that is stopping waits for its last report.
 const LAST_WAIT: Duration = Duration::from_secs(8);

@@ -1,0 +1,108 @@
+//! Giving an installed skill what it asks for, and taking it away.
+
+use std::path::PathBuf;
+
+use skillpkg_format::grant::Grant;
+use skillpkg_format::skill::{Entry, Manifest, Permission};
+use skillpkg_format::{Kind, Name, Result, Silent, error};
+use skillpkg_project::{Scope, Session};
+use skillpkg_runtime::Host;
+
+/// What to give. If it names nothing, the skill gets the network and secrets that it asks for.
+#[derive(Default, PartialEq)]
+pub struct GrantRequest {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub network: bool,
+    /// Each is `NAME` or `NAME=HOST_NAME`.
+    pub secrets: Vec<String>,
+}
+
+pub struct Granted {
+    pub manifest: Manifest,
+    pub asks_network: bool,
+    pub grant: Grant,
+}
+
+/// Adds the skill's level, and what `request` names, to its grant.
+pub fn grant(
+    session: &Session,
+    name: &Name,
+    request: &GrantRequest,
+    scope: Scope,
+    host: &Host,
+    dry_run: bool,
+) -> Result<Granted> {
+    let manifest = installed_manifest(session, name)?;
+    if manifest.kind != Kind::Function {
+        return Err(error!(Invalid, "`{name}` is not a function skill, so a grant would have no effect")
+            .hint("grants go to the skill that is called; they cover the libraries that it imports"));
+    }
+    let asks_network =
+        manifest.permissions.contains(&Permission::Network) || matches!(manifest.entry, Some(Entry::Url(_)));
+    let as_asked = *request == GrantRequest::default();
+
+    let mut grant = session.grant_to_edit(name, scope);
+    grant.level = Some(manifest.level.max(grant.level.unwrap_or_default()));
+    grant.enabled = grant.enabled.map(|_| true);
+    if request.network || (as_asked && asks_network) {
+        grant.network = Some(true);
+    }
+    for (granted, named) in [(&mut grant.read, &request.read), (&mut grant.write, &request.write)] {
+        for path in named {
+            if !path.exists() {
+                return Err(error!(NotFound, "there is no such file or folder").at(path).hint("make it first"));
+            }
+            let (path, granted) = (session.project.path_for_settings(path)?, granted.get_or_insert_default());
+            granted.extend((!granted.contains(&path)).then_some(path));
+        }
+    }
+    for key in manifest.env_keys.iter().filter(|_| as_asked) {
+        grant.secrets.get_or_insert_default().entry(key.clone()).or_insert_with(|| key.clone());
+    }
+    for secret in &request.secrets {
+        let (key, variable) = variables_of(secret, host)?;
+        grant.secrets.get_or_insert_default().insert(key.into(), variable.into());
+    }
+    if !dry_run {
+        session.write_grant(name, Some(&grant), scope)?;
+    }
+    Ok(Granted { manifest, asks_network, grant })
+}
+
+/// Leaves the skill no grant. A name that the project does not know is refused: the skill that was meant would keep its own.
+pub fn revoke_grant(session: &Session, name: &Name, scope: Scope, dry_run: bool) -> Result<()> {
+    let (settings, lock) = (&session.project.settings, session.lock()?.unwrap_or_default());
+    session.project.require_existing()?;
+    let granted = settings.grants.keys().chain(settings.env.values().flat_map(|env| env.grants.keys()));
+    let known: Vec<_> = granted.chain(lock.skills.iter().map(|skill| &skill.name)).collect();
+    if !known.contains(&name) {
+        return Err(error!(NotFound, "`{name}` has no grant, and is not installed in `{}`", session.env.name)
+            .hint(format!("`skillpkg list{}` shows what is installed", session.env.option()))
+            .suggest(name.as_str(), known));
+    }
+    if dry_run { Ok(()) } else { session.write_grant(name, None, scope) }
+}
+
+fn installed_manifest(session: &Session, name: &Name) -> Result<Manifest> {
+    let (lock, env) = (session.existing_lock()?, &session.env);
+    let locked = lock.skill(name);
+    let folder = locked.map(|skill| session.project.layout.skill(&env.name, &skill.name)).filter(|it| it.exists());
+    folder.map(|folder| Manifest::read(&folder, &Silent)).transpose()?.flatten().ok_or_else(|| {
+        let spec = if locked.is_some() { String::new() } else { format!(" {name}") };
+        error!(NotFound, "`{name}` is not installed in `{}`", env.name)
+            .hint(format!("run `skillpkg install{spec}{}` first, so that you see what it asks for", env.option()))
+            .suggest(name.as_str(), lock.skills.iter().map(|skill| &skill.name).filter(|other| *other != name))
+    })
+}
+
+/// The skill's variable and the host's. A value in place of a name would be written to a file that is committed.
+fn variables_of<'a>(secret: &'a str, host: &Host) -> Result<(&'a str, &'a str)> {
+    let (key, variable) = secret.split_once('=').unwrap_or((secret, secret));
+    let is_name = !variable.is_empty() && variable.chars().all(|it| matches!(it, 'A'..='Z' | '0'..='9' | '_'));
+    if key.is_empty() || !(is_name || host.variables.contains_key(variable)) {
+        return Err(error!(Invalid, "`--secret` takes the names of variables, never a value")
+            .hint("write `--secret API_KEY=ACME_API_KEY`"));
+    }
+    Ok((key, variable))
+}
