@@ -31,6 +31,7 @@ jobs:
           target/release/skillpkg install order_lookup --project "$RUNNER_TEMP"
           name="skillpkg-$GITHUB_REF_NAME-$(rustc --print host-tuple)"
           target/release/skillpkg man "$name/man"
+          target/release/skillpkg-server --man "$name/man"
           cp target/release/skillpkg target/release/skillpkg-server README.md LICENSE-* "$name"
           tar czf "$name.tar.gz" "$name"
       - uses: actions/upload-artifact@v4
