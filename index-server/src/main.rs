@@ -5,7 +5,6 @@ mod catalog;
 mod directory;
 mod discovery;
 mod find;
-mod listen;
 mod observe;
 mod read;
 mod reports;
@@ -19,26 +18,38 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use skillpkg_format::{Result, error, period};
+use skillpkg_http::listen;
 use skillpkg_registry::Location;
+use skillpkg_registry::http::is_in_the_clear;
 use skillpkg_registry::store::Store;
 use skillpkg_registry::store::outside::Credentials;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
 use crate::auth::Door;
 
 const TARBALL_CACHE_BYTES: u64 = 48 << 20;
+/// How long requests may run on after a signal to stop.
+const GRACE: Duration = Duration::from_secs(10);
+/// Room for every connection and the files that it reads. It is also the most that macOS allows.
+const OPEN_FILES: u64 = 10_240;
 
 /// Serves a skillpkg registry over HTTP
 #[derive(Parser)]
-#[command(version, after_help = "Example:\n  skillpkg-server --registry /srv/skills.git --listen 127.0.0.1:7878")]
+#[command(
+    name = "skillpkg-server",
+    version,
+    after_help = "Example:\n  skillpkg-server --registry /srv/skills.git --listen 127.0.0.1:7878"
+)]
 struct Args {
     /// The registry: a path, as made by `skillpkg registry init`, or the git URL of an upstream to be a replica of
-    #[arg(long, value_name = "LOCATION")]
-    registry: String,
+    #[arg(long, value_name = "LOCATION", required_unless_present = "man")]
+    registry: Option<String>,
 
     /// The address to listen on; port 0 takes a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878")]
@@ -52,7 +63,8 @@ struct Args {
     #[arg(long, value_name = "URL", value_parser = http_url)]
     url: Vec<String>,
 
-    /// Where reports and a replica's mirror are kept [default: in a registry on disk, else a temporary folder]
+    /// Where reports and a replica's mirror are kept [default: in a registry on disk; a replica mirrors to a temporary
+    /// folder, and keeps reports only in an object store]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 
@@ -63,6 +75,10 @@ struct Args {
     /// `debug` adds a line for every read
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+
+    /// Write the man page into this folder, and exit
+    #[arg(long, value_name = "DIR", exclusive = true)]
+    man: Option<PathBuf>,
 }
 
 fn http_url(text: &str) -> Result<String> {
@@ -87,23 +103,28 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
-    let location = Location::parse(&args.registry, Path::new("."))?;
-    let mut _scratch = None;
-    let data = match (&args.data, &location) {
-        (_, Location::Http(_)) => {
-            return Err(error!(
-                Invalid,
-                "the server serves a registry on its own disk or on a git host, not another server"
-            )
-            .hint("give `--registry` a `git+` URL, or a path from `skillpkg registry init PATH`"));
-        }
-        (Some(data), _) => data.clone(),
-        (None, Location::Disk(path)) => path.join("skillpkg-data"),
-        (None, _) => _scratch.insert(tempfile::Builder::new().prefix("skillpkg-server-").tempdir()?).path().to_owned(),
+    if let Some(folder) = &args.man {
+        fs_err::create_dir_all(folder)?;
+        return Ok(clap_mangen::generate_to(Args::command(), folder)?);
+    }
+    let location = Location::parse(args.registry.as_deref().unwrap_or_default(), Path::new("."))?;
+    let data = match &location {
+        Location::Disk(path) => args.data.clone().or_else(|| Some(path.join("skillpkg-data"))),
+        _ => args.data.clone(),
     };
-    let credentials =
-        Credentials::from_variables(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()));
-    let store = Store::open_for_server(&location, &data, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
+    let scratch;
+    let mirrors = match &data {
+        Some(data) => data,
+        None => {
+            scratch = tempfile::Builder::new().prefix("skillpkg-server-").tempdir()?;
+            scratch.path()
+        }
+    };
+    allow_many_files();
+    let credentials = Credentials::from_variables(|name| std::env::var(name).ok());
+    let store = Store::open_for_server(&location, mirrors, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
+    // Without a key to its object store, it would look healthy and serve no tarball.
+    store.snapshot()?.bucket()?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(store, &location, data, args));
     // A write that is dropped here was never acknowledged, and lands whole or not at all.
@@ -111,7 +132,14 @@ fn run(args: Args) -> Result<()> {
     outcome
 }
 
-async fn serve(store: Store, location: &Location, data: PathBuf, args: Args) -> Result<()> {
+/// Many systems start a process with fewer files than it takes connections. Where this fails, clients wait their turn.
+fn allow_many_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = OPEN_FILES.min(maximum.unwrap_or(u64::MAX));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(wanted)), maximum });
+}
+
+async fn serve(store: Store, location: &Location, data: Option<PathBuf>, args: Args) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = TcpListener::bind(&args.listen).await.map_err(|fault| {
         error!(Io, "cannot listen on `{}`: {fault}", args.listen)
@@ -121,16 +149,27 @@ async fn serve(store: Store, location: &Location, data: PathBuf, args: Args) -> 
     writeln!(io::stdout(), "listening on http://{address}")?;
     let urls = if args.url.is_empty() { own_urls(address)? } else { args.url };
     tracing::info!(registry = %location, url = urls[0], public = args.public, "serving");
+    for url in urls.iter().filter(|url| !args.public && url.parse().is_ok_and(|url| is_in_the_clear(&url))) {
+        tracing::warn!(url, "tokens for this URL cross the network unencrypted: put a TLS proxy before the server");
+    }
 
-    let stop = async {
+    let stopping = CancellationToken::new();
+    let overdue = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        tracing::info!("stopping");
+        stopping.cancel();
+        tokio::time::sleep(GRACE).await;
     };
     tokio::spawn(log_upstream_faults(store.clone()));
     let router = routes::router(store, Door::new(args.public, urls), data);
-    listen::serve(listener, router, Duration::from_secs(args.client_timeout.max(1)), stop).await;
+    let patience = Duration::from_secs(args.client_timeout.max(1));
+    tokio::select! {
+        () = listen::serve(listener, router, patience, stopping.cancelled()) => {}
+        () = overdue => tracing::warn!("dropped the requests that were still running after {} s", GRACE.as_secs()),
+    }
     Ok(())
 }
 

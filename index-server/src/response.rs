@@ -47,10 +47,12 @@ impl IntoResponse for Refusal {
 
 /// The server's own faults name its files, so they go to its log instead.
 pub fn for_client(error: Error) -> Error {
+    if matches!(error.kind, ErrorKind::Io | ErrorKind::Unreachable) {
+        tracing::error!(error = ?error.to_string(), hint = error.hint, "cannot use the registry");
+    }
     if error.kind != ErrorKind::Io {
         return error;
     }
-    tracing::error!(error = ?error.to_string(), "cannot use the registry");
     error!(Io, "the server cannot read or write its registry").hint("ask whoever runs it to look at its log")
 }
 

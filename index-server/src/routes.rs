@@ -36,7 +36,7 @@ pub struct Parts {
     pub metrics: Arc<Metrics>,
 }
 
-pub fn router(store: Store, door: Door, data: PathBuf) -> Router {
+pub fn router(store: Store, door: Door, data: Option<PathBuf>) -> Router {
     let directory = LiveDirectory::new(store.clone());
     directory.catch_up_soon();
     let server = Arc::new(Parts {

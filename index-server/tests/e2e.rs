@@ -1,95 +1,15 @@
-//! The server's command line and routes, and in `remotes` every kind of registry against real git and real sockets.
-
-mod remotes;
-mod support;
+//! The server's command line. This target also makes cargo build `skillpkg-server` before the tests in `tests/e2e`.
 
 use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process};
-use skillpkg_format::log::{package_path, skill_log_path};
-use skillpkg_format::{Digest, Error, ErrorKind};
-use skillpkg_registry::remote::Remote;
-
-use crate::support::{PROGRAM, Registry, Server, name};
-
-/// Runs the server, which must refuse to start, and returns its exit code and standard error.
-fn refusal(args: &[&str]) -> (i32, String) {
-    let output = Command::new(PROGRAM).args(args).output().unwrap();
-    assert!(output.stdout.is_empty());
-    (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
-}
-
-fn get(url: &str) -> (u16, Vec<u8>) {
-    let response = ureq::get(url).config().http_status_as_error(false).proxy(None).build().call().unwrap();
-    (response.status().as_u16(), response.into_body().read_to_vec().unwrap())
-}
-
 #[test]
-fn it_refuses_to_start_with_the_cause_and_the_next_step() {
-    let registry = Registry::new();
-    let server = registry.serve();
-    let (path, taken) = (registry.store.path().to_str().unwrap(), server.address());
-    let inside = format!("{path}/objects");
-    for (args, code, words) in [
-        (vec!["--registry", &inside, "--public"], 1, ["there is no registry at", "skillpkg registry init"]),
-        (vec!["--registry", &server.url, "--public"], 1, ["its own disk", "skillpkg registry init"]),
-        (vec!["--registry", path, "--public", "--listen", taken], 1, ["cannot listen on", "a free address"]),
-        (vec!["--registry", path, "--public", "--url", "skills"], 2, ["--url", "`https://` URL"]),
-        (vec!["--public"], 2, ["--registry", "Usage"]),
+fn wrong_usage_exits_2_and_names_the_option() {
+    for (args, words) in [
+        (&["--registry", "skills.git", "--url", "skills"][..], ["--url", "`https://` URL"]),
+        (&["--public"], ["--registry", "Usage"]),
     ] {
-        let (actual, said) = refusal(&args);
-        assert!(actual == code && words.iter().all(|word| said.contains(word)), "{args:?} gave {actual}: {said}");
+        let output = Command::new(env!("CARGO_BIN_EXE_skillpkg-server")).args(args).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(2) && words.iter().all(|word| said.contains(word)), "{args:?}: {said}");
     }
-}
-
-#[test]
-fn it_is_healthy_until_sigterm_and_then_exits_cleanly() {
-    let registry = Registry::new();
-    let mut server = registry.serve();
-    assert_eq!(get(&format!("{}/healthz", server.url)), (200, br#"{"status":"ok"}"#.to_vec()));
-    // An idle connection must not hold it up.
-    let idle = server.remote();
-    idle.names().unwrap();
-    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
-    assert_eq!(server.process.wait().unwrap().code(), Some(0));
-    assert_eq!(idle.names().unwrap_err().kind, ErrorKind::Unreachable);
-}
-
-#[test]
-fn a_lost_registry_is_unhealthy_and_its_path_stays_private() {
-    let registry = Registry::new();
-    let server = registry.serve();
-    fs_err::remove_dir_all(registry.store.path()).unwrap();
-    let (status, body) = get(&format!("{}/healthz", server.url));
-    assert_eq!(status, 500);
-    assert!(!String::from_utf8(body).unwrap().contains("registry.git"));
-}
-
-#[test]
-fn static_paths_hold_what_a_checkout_holds_and_nothing_else() {
-    let registry = Registry::new();
-    let server = registry.serve();
-    let submission = registry.publish(&["pdf-text@1.0.0"]);
-    let digest = submission.packages.keys().next().unwrap();
-    let checkout = registry.checkout();
-    for path in ["registry.log".to_owned(), skill_log_path(&name("pdf-text")), package_path(digest)] {
-        assert_eq!(get(&format!("{}/{path}", server.url)), (200, fs_err::read(checkout.join(path)).unwrap()));
-    }
-    let (no_log, no_tarball) = (skill_log_path(&name("other")), package_path(&Digest::of("other")));
-    for path in [&no_log, &no_tarball, "index/zz/pdf_text.log", "index/..%2f/config", "config", ".gitattributes"] {
-        let (status, body) = get(&format!("{}/{path}", server.url));
-        assert_eq!(
-            (status, serde_json::from_slice::<Error>(&body).unwrap().kind),
-            (404, ErrorKind::NotFound),
-            "{path}"
-        );
-    }
-}
-
-#[test]
-fn a_wrong_path_is_answered_with_the_public_url() {
-    let registry = Registry::new();
-    let server = Server::spawn(registry.server_command().args(["--url", "https://skills.example.com/"]));
-    let error = support::remote(&format!("{}/skills", server.url)).names().unwrap_err();
-    assert_eq!(error.hint.as_deref(), Some("the registry's URL is `https://skills.example.com`"));
 }

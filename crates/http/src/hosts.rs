@@ -53,11 +53,15 @@ mod tests {
     #[test]
     fn a_name_covers_what_is_under_it_and_a_range_its_addresses() {
         let hosts = Hosts::new("Example.com, .corp.test *.lab.test:8443,,10.0.0.0/8,192.0.2.7:80,fd00::1");
-        for host in ["example.com", "a.EXAMPLE.com.", "corp.test", "a.b.lab.test", "10.1.2.3", "192.0.2.7", "[fd00::1]"] {
+        for host in ["example.com", "a.EXAMPLE.com.", "corp.test", "a.b.lab.test", "10.1.2.3", "192.0.2.7", "[fd00::1]"]
+        {
             assert!(hosts.contains(host), "{host}");
         }
         for host in ["badexample.com", "example.com.other.test", "test", "11.0.0.1", "192.0.2.70", "[fd00::2]"] {
-            assert!(!hosts.contains(host) && Hosts::new("*").contains(host) && !Hosts::default().contains(host), "{host}");
+            assert!(
+                !hosts.contains(host) && Hosts::new("*").contains(host) && !Hosts::default().contains(host),
+                "{host}"
+            );
         }
     }
 }

@@ -1,8 +1,11 @@
 //! What every HTTP request of skillpkg has in common: whom it trusts, which proxy it takes and how it names itself.
+//! With the feature `listen`, also how its servers take connections.
 //!
 //! This is the one library that reads variables: those of proxies and certificates, which belong to the network.
 
 mod hosts;
+#[cfg(feature = "listen")]
+pub mod listen;
 mod proxy;
 
 use std::io;
@@ -17,6 +20,9 @@ use ureq::{Agent, SendBody};
 
 pub use self::hosts::{Hosts, is_loopback};
 
+pub const AUTHORITY_HINT: &str =
+    "if your company has its own certificate authority, name its PEM file in `SSL_CERT_FILE`";
+
 /// The settings of an agent for `url`. Timeouts and redirects are the caller's to choose.
 pub fn config(url: &str) -> ConfigBuilder<AgentScope> {
     // This only names the provider and the roots. ureq loads them for the first `https` connection, if any.
@@ -29,16 +35,15 @@ pub fn config(url: &str) -> ConfigBuilder<AgentScope> {
     match proxy::choose(url, variable).map(|choice| choice.proxy()).transpose() {
         Ok(proxy) => config.proxy(proxy),
         // Going round a proxy that the user asked for would be worse than failing.
-        Err(fault) => {
-            config.middleware(move |_: Request<SendBody>, _: MiddlewareNext| Err(io::Error::other(fault.clone()).into()))
-        }
+        Err(fault) => config
+            .middleware(move |_: Request<SendBody>, _: MiddlewareNext| Err(io::Error::other(fault.clone()).into())),
     }
 }
 
 /// What to do about `cause`, the reason why `url` was not reached, if a certificate or a proxy is behind it.
 pub fn advice(url: &str, cause: &str) -> Option<String> {
     if cause.contains("UnknownIssuer") || cause.contains("No CA certificates") {
-        return Some("if your company has its own certificate authority, name its PEM file in `SSL_CERT_FILE`".into());
+        return Some(AUTHORITY_HINT.into());
     }
     let variable = proxy::choose(url, variable)?.variable;
     Some(match cause.contains("407") {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use skillpkg_format::log::{Member, RegistryAction, RegistryLog, Revocation, Role, SkillAction};
+use skillpkg_format::log::{MAX_LINE_BYTES, Member, RegistryAction, RegistryLog, Revocation, Role, SkillAction};
 use skillpkg_format::{ErrorKind, Name, Observer, PublicKey, Result, error};
 use skillpkg_registry::client::{Client, Scope};
 
@@ -83,11 +83,27 @@ pub fn revoke_member(
             }
             skills.extend(head.map(|head| (log.name().clone(), head)));
         }
-        let revocation =
-            RegistryAction::Revoke(Revocation { key, registry: draft.registry().head_before(since), skills });
+        let revocation = Revocation { key, registry: draft.registry().head_before(since), skills };
+        check_size(name, &revocation)?;
+        let revocation = RegistryAction::Revoke(revocation);
         if dry_run { draft.check_in_registry(revocation) } else { draft.append_to_registry(revocation) }
             .map(|()| revoked)
     })
+}
+
+/// A revocation is one line, which names every log in which the key's entries stand.
+fn check_size(member: &Name, revocation: &Revocation) -> Result<()> {
+    const REST_OF_THE_LINE: usize = 1024;
+    let size = serde_json::to_vec(revocation).expect("a revocation is plain data").len() + REST_OF_THE_LINE;
+    if size <= MAX_LINE_BYTES {
+        return Ok(());
+    }
+    let signed = revocation.skills.len();
+    let room = signed * MAX_LINE_BYTES / size;
+    Err(error!(Invalid, "`{member}` has signed for {signed} skills, and a revocation has room for about {room}").hint(
+        "add `--since` with a time by which it had signed for fewer; what it signed later turns void, \
+         and must be published again under new versions",
+    ))
 }
 
 /// `minted_by` is known if the token itself is at hand. Returns whether it is stopped whoever minted it.
@@ -147,4 +163,28 @@ pub fn change_owners(
         }
         Ok(owners)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use skillpkg_format::log::{Check, Head};
+    use skillpkg_format::{Digest, SecretKey};
+
+    use super::*;
+
+    #[test]
+    fn a_revocation_that_outgrows_its_line_says_how_many_skills_fit() {
+        let (key, name) = (SecretKey::from_seed([1; 32]), "ci".parse::<Name>().unwrap());
+        let first_line = RegistryLog::first_line(name.clone(), None, &key, Timestamp::UNIX_EPOCH);
+        let registry = RegistryLog::read(first_line.as_bytes(), Check::New).unwrap().head_before(None);
+        let head = Head { lines: 1, hash: Digest::of("line") };
+        let skills = (0..120_000).map(|index| (format!("s{index:063}").parse().unwrap(), head)).collect();
+        let mut revocation = Revocation { key: key.public(), registry, skills };
+
+        let message = check_size(&name, &revocation).unwrap_err().message.clone();
+        let room = message.strip_prefix("`ci` has signed for 120000 skills, and a revocation has room for about ");
+        let room: usize = room.unwrap().parse().unwrap();
+        revocation.skills = revocation.skills.into_iter().take(room - 10).collect();
+        check_size(&name, &revocation).unwrap();
+    }
 }

@@ -3,10 +3,7 @@
 use serde::Serialize;
 use skillpkg_format::log::{SkillAction, Yank};
 use skillpkg_format::{Name, Observer, Result, Version, error};
-use skillpkg_registry::Location;
 use skillpkg_registry::client::Client;
-use skillpkg_registry::remote::{Remote, Submission};
-use skillpkg_registry::store::Store;
 
 #[derive(Debug, Serialize)]
 pub struct Yanked {
@@ -50,7 +47,7 @@ pub fn yank(
     })?;
     if is_purge {
         if !done.changed {
-            finish_purges(client, name, observer)?;
+            client.finish_purges(name, observer)?;
         }
         observer.warn(
             error!(Invalid, "git history, backups and caches keep their copies of `{name}@{version}`")
@@ -58,19 +55,4 @@ pub fn yank(
         );
     }
     Ok(done)
-}
-
-/// Has the registry delete whatever earlier purges of `name` failed to. A submission with no lines asks for that.
-fn finish_purges(client: &mut Client, name: &Name, observer: &dyn Observer) -> Result<()> {
-    if client.registry().is_none_or(|registry| registry.packages().is_none()) {
-        return Ok(());
-    }
-    let submission = Submission { skills: [(name.clone(), String::new())].into(), ..Submission::default() };
-    let store = match client.location() {
-        Location::Http(_) => return client.ask_server(observer, |server| server.submit(&submission)),
-        Location::Disk(path) => Store::open(path),
-        Location::Git(url) => Store::open_git(url, &client.access().home.cache),
-        Location::Embedded => Store::open(&client.access().home.embedded_registry()),
-    };
-    store?.with_credentials(client.access().object_store.clone()).submit(&submission)
 }

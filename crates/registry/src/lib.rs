@@ -6,6 +6,7 @@ pub mod git;
 mod home;
 pub mod http;
 mod location;
+mod race;
 pub mod remote;
 pub mod store;
 pub mod wire;

@@ -2,13 +2,14 @@
 
 use axum::Form;
 use axum::extract::{FromRequestParts, State};
-use axum::http::header::{SET_COOKIE, WWW_AUTHENTICATE};
+use axum::http::header::{ORIGIN, SET_COOKIE, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::Deserialize;
 use skillpkg_format::{Error, ErrorKind, error};
+use skillpkg_registry::http::is_in_the_clear;
 
 use super::layout::{Frame, Page};
 use crate::auth::{self, COOKIE_NAME};
@@ -45,6 +46,9 @@ fn form(server: &Server, frame: &Frame, refusal: Option<Error>) -> Response {
             p.quiet { @if !server.door.is_public { "This registry is private. " } "A member gets a token with:" }
             pre.command { "skillpkg token --registry " (server.url) }
             @if let Some(error) = refusal { p.banner.danger.sentence role="alert" { (error) } }
+            @if server.url.parse().is_ok_and(|url| is_in_the_clear(&url)) {
+                p.banner.danger { "This server has no TLS: anyone on the network can read a token that you enter." }
+            }
             label for="token" { "Token" }
             input #token name="token" type="password" autocomplete="off" required autofocus;
             button { "Sign in" }
@@ -77,8 +81,13 @@ fn set_cookie(server: &Server, uri: &Uri, headers: &HeaderMap, value: &str, next
     if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
         return Frame::at(uri).failure(error!(Denied, "another site sent this form"));
     }
-    let url: Uri = server.url.parse().unwrap_or_default();
-    let secure = if url.scheme_str() == Some("https") { "; Secure" } else { "" };
+    // A server may have several URLs, and only the browser knows at which of them it is.
+    let origin = headers.get(ORIGIN).and_then(|origin| origin.to_str().ok()).unwrap_or_default();
+    let is_there =
+        |url: &&String| url.strip_prefix(origin).is_some_and(|path| path.is_empty() || path.starts_with('/'));
+    let url: Uri =
+        server.door.urls.iter().find(is_there).map_or(&*server.url, String::as_str).parse().unwrap_or_default();
+    let secure = if url.scheme_str() == Some("https") || origin.starts_with("https:") { "; Secure" } else { "" };
     let cookie = format!("{COOKIE_NAME}={value}; Path={}; HttpOnly; SameSite=Strict{secure}", url.path());
     ([(SET_COOKIE, cookie)], Redirect::to(next)).into_response()
 }

@@ -46,14 +46,14 @@ type Files = HashMap<String, Arc<Stored>>;
 #[derive(Clone)]
 pub struct Reports {
     store: Store,
-    data: PathBuf,
+    data: Option<PathBuf>,
     known: Arc<Mutex<Arc<Files>>>,
     writing: Arc<Mutex<()>>,
 }
 
 impl Reports {
     /// Kept in the registry's object store if it has one, else under `data`. Does no I/O.
-    pub fn new(store: Store, data: PathBuf) -> Self {
+    pub fn new(store: Store, data: Option<PathBuf>) -> Self {
         Self { store, data, known: Arc::default(), writing: Arc::default() }
     }
 
@@ -121,14 +121,17 @@ impl Reports {
                 .hint("give each project a member of its own"));
         }
         let name = format!("{}.json", Digest::of(&bytes).hex());
-        if !files.contains_key(&name) {
-            shelf.put(&name, &bytes)?;
-        }
+        // Also if it is there already: whoever put it there may have died before it was flushed.
+        shelf.put(&name, &bytes)?;
         replaced.into_iter().filter(|old| **old != name).try_for_each(|old| shelf.delete(old))
     }
 
     fn shelf(&self) -> Result<Shelf> {
-        Ok(self.store.snapshot()?.bucket()?.map_or_else(|| Shelf::Folder(self.data.join(FOLDER)), Shelf::Bucket))
+        Ok(match (self.store.snapshot()?.bucket()?, &self.data) {
+            (Some(bucket), _) => Shelf::Bucket(bucket),
+            (None, Some(data)) => Shelf::Folder(data.join(FOLDER)),
+            (None, None) => Shelf::Absent,
+        })
     }
 
     /// What is on the shelf now. Only new files are read.

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use skillpkg_format::Result;
 use skillpkg_format::disk::{self, Durability};
+use skillpkg_format::{Result, error};
 use skillpkg_registry::store::outside::Bucket;
 
 pub const FOLDER: &str = "reports";
@@ -12,6 +12,8 @@ pub const FOLDER: &str = "reports";
 pub enum Shelf {
     Bucket(Arc<Bucket>),
     Folder(PathBuf),
+    /// That of a replica with no folder that outlives it.
+    Absent,
 }
 
 impl Shelf {
@@ -27,6 +29,7 @@ impl Shelf {
                     names.extend(entry?.file_name().into_string());
                 }
             }
+            Self::Absent => {}
         }
         names.retain(|name| name.ends_with(".json"));
         Ok(names)
@@ -36,6 +39,7 @@ impl Shelf {
         match self {
             Self::Bucket(bucket) => Ok(bucket.get(&key(name))?.map(Vec::from)),
             Self::Folder(folder) => disk::if_found(fs_err::read(folder.join(name))),
+            Self::Absent => Ok(None),
         }
     }
 
@@ -44,8 +48,12 @@ impl Shelf {
             Self::Bucket(bucket) => bucket.put(&key(name), bytes),
             Self::Folder(folder) => {
                 fs_err::create_dir_all(folder)?;
-                disk::replace(&folder.join(name), bytes, Durability::Flushed)
+                disk::replace(&folder.join(name), bytes, Durability::Flushed)?;
+                // Its name must be on disk before the files that it replaces go, and so must that of a new folder.
+                std::path::absolute(folder)?.ancestors().take(2).try_for_each(disk::flush_folder)
             }
+            Self::Absent => Err(error!(Invalid, "this server has nowhere to keep reports")
+                .hint("ask whoever runs it to start it with `--data DIR`")),
         }
     }
 
@@ -53,6 +61,7 @@ impl Shelf {
         match self {
             Self::Bucket(bucket) => bucket.delete(&key(name)),
             Self::Folder(folder) => disk::if_found(fs_err::remove_file(folder.join(name))).map(drop),
+            Self::Absent => Ok(()),
         }
     }
 }

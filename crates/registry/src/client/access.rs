@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use skillpkg_format::token::Token;
 use skillpkg_format::{Name, Observer, Result, SecretKey, error};
+use skillpkg_http::Hosts;
 use url::Url;
 
 use crate::Home;
+use crate::http::{HttpRemote, is_in_the_clear};
 
 #[derive(Clone, Debug)]
 pub struct Access {
@@ -18,6 +20,8 @@ pub struct Access {
     pub identity: Identity,
     /// `SKILLPKG_TOKEN`, which is sent only to the URL inside it.
     pub token: Option<Token>,
+    /// `SKILLPKG_INSECURE_HOST`: the hosts that may be sent a token over plain HTTP, listed as in `NO_PROXY`.
+    pub insecure_hosts: String,
     pub object_store: crate::store::outside::Credentials,
 }
 
@@ -51,8 +55,17 @@ impl fmt::Debug for KeySource {
 const OWN_TOKEN_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
 
 impl Access {
+    /// The server at `url`, with a token unless others could read that and the user has not allowed it.
+    pub(super) fn server(&self, url: &Url, observer: &dyn Observer) -> Result<HttpRemote> {
+        let server = HttpRemote::new(url.clone());
+        if is_in_the_clear(url) && !Hosts::new(&self.insecure_hosts).contains(url.host_str().unwrap_or_default()) {
+            return Ok(server.withholding_token());
+        }
+        Ok(server.with_token(self.token_for(url, observer)?))
+    }
+
     /// The token to show the server at `url`: the given one if it is for that URL, else one from the user's key.
-    pub(super) fn token_for(&self, url: &Url, observer: &dyn Observer) -> Result<Option<Token>> {
+    fn token_for(&self, url: &Url, observer: &dyn Observer) -> Result<Option<Token>> {
         match &self.token {
             Some(token) if token.claims.url == url.as_str().trim_end_matches('/') => return Ok(Some(token.clone())),
             Some(token) => {

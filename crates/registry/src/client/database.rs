@@ -1,4 +1,4 @@
-//! A SQLite file that is opened when first needed, made by its first write, and never flushed.
+//! A SQLite file that is opened when first needed, and made by its first write.
 //!
 //! Its format version is part of its name, so that two versions of skillpkg can share a home.
 

@@ -35,7 +35,6 @@ use self::history::History;
 use self::trust::Trust;
 use crate::Location;
 use crate::directory::{Directory, Finder};
-use crate::http::HttpRemote;
 use crate::remote::Remote;
 use crate::store::Store;
 
@@ -222,8 +221,7 @@ impl Client {
         }
         let opened = match &self.location {
             Location::Http(url) => {
-                self.remote =
-                    Some(Arc::new(HttpRemote::new(url.clone()).with_token(self.access.token_for(url, observer)?)));
+                self.remote = Some(Arc::new(self.access.server(url, observer)?));
                 return Ok(self.remote.clone());
             }
             Location::Disk(path) => Store::open(path),

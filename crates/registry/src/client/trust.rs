@@ -2,6 +2,7 @@
 //!
 //! - `pins` maps a location to the registry id that it first showed.
 //! - `heads` maps a registry id and a log to the furthest head verified. A head only moves forward along its chain.
+//! - A change is flushed through a journal, so a power cut cannot damage the file. No change, no flush.
 
 use rusqlite::{OptionalExtension, Transaction};
 use skillpkg_format::log::Head;
@@ -10,7 +11,7 @@ use skillpkg_format::{Digest, Error, Name, Result, error};
 use super::database::{Database, head};
 use crate::Home;
 
-const SETTINGS: &str = "PRAGMA synchronous = OFF";
+const SETTINGS: &str = "PRAGMA synchronous = FULL";
 const SCHEMA: &str = "
     CREATE TABLE pins (location TEXT PRIMARY KEY, id BLOB) WITHOUT ROWID;
     CREATE TABLE heads (registry BLOB, log TEXT, lines INTEGER, hash BLOB, PRIMARY KEY (registry, log)) WITHOUT ROWID;";

@@ -2,22 +2,21 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use skillpkg_format::key::random_bytes;
 use skillpkg_format::log::{Check, RegistryAction, RegistryLog, Role, SkillAction, SkillLog};
 use skillpkg_format::{Digest, ErrorKind, Name, Observer, PublicKey, Result, SecretKey};
 
 use super::{Client, Scope};
+use crate::race::Race;
 use crate::remote::{LogQuery, LogTail, LogUpdate, Remote, Submission, Tarball};
 use crate::store::Store;
 
 /// How long a writer keeps trying while others win.
 const PATIENCE: Duration = Duration::from_secs(120);
-const FIRST_PAUSE: Duration = Duration::from_millis(8);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const PAUSE_PER_LOSS: Duration = Duration::from_millis(20);
 
 /// A [`Submission`] in the making, over logs whose every signature was checked.
 pub struct Draft {
@@ -114,7 +113,7 @@ impl Client {
         self.identify()?;
         let key = self.access.key()?;
         self.connect(observer)?;
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let mut race = Race::start();
         loop {
             let mut draft = self.draft(names, key.clone(), observer)?;
             let built = build(&mut draft, self).map_err(|error| self.explain_refusal(error))?;
@@ -127,13 +126,19 @@ impl Client {
                     self.remember(draft).and_then(|()| self.save(observer)).unwrap_or_else(|it| observer.warn(it));
                     return Ok(built);
                 }
-                Err(error) if error.kind == ErrorKind::Raced && started.elapsed() < PATIENCE => {
-                    std::thread::sleep(pause.mul_f64(f64::from(random_bytes::<1>()[0]) / 255.0));
-                    pause = (pause * 2).min(LONGEST_PAUSE);
-                }
+                Err(error) if error.kind == ErrorKind::Raced && race.elapsed() < PATIENCE => race.pause(PAUSE_PER_LOSS),
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Has the registry delete whatever earlier purges of `name` failed to. A submission with no lines asks for that.
+    pub fn finish_purges(&mut self, name: &Name, observer: &dyn Observer) -> Result<()> {
+        if self.registry().is_none_or(|registry| registry.packages().is_none()) {
+            return Ok(());
+        }
+        let submission = Submission { skills: [(name.clone(), String::new())].into(), ..Submission::default() };
+        self.connect(observer)?.map_or(Ok(()), |remote| remote.submit(&submission))
     }
 
     fn submit(&mut self, draft: &Draft, observer: &dyn Observer) -> Result<()> {

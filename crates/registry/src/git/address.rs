@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use skillpkg_format::{Error, Result, error};
@@ -85,6 +86,11 @@ impl GitUrl {
 
     pub(super) fn is_file(&self) -> bool {
         self.public.starts_with("file://")
+    }
+
+    /// The folder that a `file://` URL names.
+    pub(crate) fn folder(&self) -> Option<PathBuf> {
+        Url::parse(&self.public).ok().filter(|_| self.is_file())?.to_file_path().ok()
     }
 
     pub fn has_credentials(&self) -> bool {

@@ -78,6 +78,7 @@ impl Mirror {
     }
 
     fn fetch(&self, depth: &str, refspecs: &[&str]) -> Result<()> {
+        super::clear_locks(self.repository.path())?;
         let args = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
         super::fetch_to_depth(self.repository.path(), &args, depth, &self.url, refspecs)
     }

@@ -4,9 +4,11 @@
 //! - No hook runs, and variables that point at another repository are dropped.
 //! - Nothing prompts without a terminal.
 //! - A host that falls silent is given up on, unless the user has an SSH command of their own.
+//! - A host that is busy, or hangs up, is asked again as often as a server is.
 
 mod address;
 mod export;
+mod failure;
 mod mirror;
 
 use std::io::{self, IsTerminal, Write};
@@ -19,6 +21,7 @@ use skillpkg_format::{Result, disk, error};
 pub use self::address::{GitRef, GitUrl};
 pub use self::mirror::Mirror;
 pub(crate) use self::mirror::claim_repository;
+use crate::http::retry::PAUSES;
 
 const SETTINGS: [&str; 10] = [
     // A host that stays silent for two minutes is down.
@@ -39,6 +42,9 @@ const SETTINGS: [&str; 10] = [
 /// Git runs this in a shell. `GIT_SSH_COMMAND` goes before it, and `GIT_SSH` would not without the test.
 const IMPATIENT_SSH: &str = "core.sshCommand=test -z \"$GIT_SSH\" || exec \"$GIT_SSH\" \"$@\"; \
     exec ssh -o ConnectTimeout=30 -o ServerAliveInterval=30 -o ServerAliveCountMax=3";
+
+/// Git itself pays no heed to this variable. `GIT_SSL_CAINFO` goes before it.
+const SAME_AUTHORITIES: &str = "--config-env=http.sslCAInfo=SSL_CERT_FILE";
 
 /// Git filters only where it is told to, and the host of a `file://` URL is a child of this process.
 const FILTERING_HOST: &str = "--upload-pack=git -c uploadpack.allowFilter=true upload-pack";
@@ -63,6 +69,19 @@ pub fn run(repository: &Path, args: &[&str], url: &GitUrl, refspecs: &[&str]) ->
     run_with_input(repository, args, url, refspecs, &[])
 }
 
+/// Removes the locks that a killed git left in `repository`, whose turn the caller has.
+pub(crate) fn clear_locks(repository: &Path) -> Result<()> {
+    for folder in ["", "refs/fetched", "refs/heads", "refs/tags"] {
+        for entry in disk::if_found(fs_err::read_dir(repository.join(folder)))?.into_iter().flatten() {
+            let path = entry?.path();
+            if path.extension().is_some_and(|it| it == "lock") {
+                disk::if_found(fs_err::remove_file(path))?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Runs the fetch `args` to the `depth` that is given as an option, or without it if the host serves plain files.
 pub(crate) fn fetch_to_depth(
     repository: &Path,
@@ -71,8 +90,6 @@ pub(crate) fn fetch_to_depth(
     url: &GitUrl,
     refspecs: &[&str],
 ) -> Result<()> {
-    // Fetches into one repository take turns, so this is what a killed one left.
-    disk::if_found(fs_err::remove_file(repository.join("shallow.lock")))?;
     match run(repository, &[args, &[depth]].concat(), url, refspecs) {
         Err(fault) if fault.to_string().contains("does not support shallow") => run(repository, args, url, refspecs),
         outcome => outcome,
@@ -88,48 +105,36 @@ pub(crate) fn run_with_input(
     input: &[u8],
 ) -> Result<Vec<u8>> {
     let is_push = args.contains(&"push");
-    let mut git = command(
-        repository,
-        &[&transport_options(repository, args, url)[..], &["--", url.with_credentials()], refspecs].concat(),
-    );
-    if is_push {
-        // The loser of a race would otherwise fetch every tree of the winner's commit, only to look at it.
-        git.env("GIT_NO_LAZY_FETCH", "1");
+    let args = [&transport_options(repository, args, url)[..], &["--", url.with_credentials()], refspecs].concat();
+    let mut pauses = PAUSES.into_iter();
+    loop {
+        let mut git = command(repository, &args);
+        if is_push {
+            // The loser of a race would otherwise fetch every tree of the winner's commit, only to look at it.
+            git.env("GIT_NO_LAZY_FETCH", "1");
+        }
+        let output = output(git, input).map_err(|fault| {
+            error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
+        })?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let said = url.redact(&String::from_utf8_lossy(&output.stderr));
+        match pauses.next().filter(|_| failure::is_passing(&said)) {
+            Some(pause) => thread::sleep(pause),
+            None => return Err(failure::explain(&said, url, is_push)),
+        }
     }
-    let output = output(git, input).map_err(|fault| {
-        error!(Io, "cannot run `git` to reach `{url}`: {fault}").hint("install git, and put it on the `PATH`")
-    })?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    let said = url.redact(&String::from_utf8_lossy(&output.stderr));
-    let says = |phrases: &[&str]| phrases.iter().any(|it| said.contains(it));
-    let error = if says(&["couldn't find remote ref", "not our ref", "unadvertised object"]) {
-        error!(NotFound, "`{url}` lacks what was asked for")
-    } else if is_push
-        && says(&[
-            "[rejected]",
-            "cannot lock ref",
-            "failed to update ref",
-            "incorrect old value",
-            "reference already exists",
-        ])
-    {
-        error!(Raced, "another writer pushed to `{url}` first").hint("run the command again")
-    } else if is_push && says(&["[remote rejected]", "error: 403"]) {
-        error!(Denied, "`{url}` declined the push").hint("ask for the right to push straight to its branch `main`")
-    } else {
-        error!(Unreachable, "git cannot reach `{url}`")
-            .hint(format!("check the URL and your access with `git ls-remote {url}`"))
-    };
-    let lines = said.lines().map(str::trim).filter(|line| !line.is_empty()).take(4);
-    Err(error.with_details(lines.map(|line| error!(Unreachable, "{line}"))))
 }
 
 /// `args`, with what the transport of `url` needs.
 fn transport_options<'a>(repository: &Path, args: &[&'a str], url: &GitUrl) -> Vec<&'a str> {
-    if url.is_ssh() && run_locally(repository, &["config", "--get", "core.sshCommand"], &[]).is_err() {
+    let is_unset = |setting| run_locally(repository, &["config", "--get", setting], &[]).is_err();
+    if url.is_ssh() && is_unset("core.sshCommand") {
         [&["-c", IMPATIENT_SSH], args].concat()
+    } else if url.as_str().starts_with("https:") && skillpkg_http::authorities().is_some() && is_unset("http.sslCAInfo")
+    {
+        [&[SAME_AUTHORITIES], args].concat()
     } else if url.is_file() && args.contains(&"fetch") {
         [args, &[FILTERING_HOST]].concat()
     } else {

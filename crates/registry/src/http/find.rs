@@ -1,5 +1,6 @@
 //! Asking a server's directory.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use skillpkg_format::{Name, Result, bail, error};
 use skillpkg_quality::search::Document;
@@ -12,7 +13,7 @@ use crate::wire;
 
 impl HttpRemote {
     /// The JSON that answers `request`, or `None` if the server has no such call.
-    pub(super) fn json<T: DeserializeOwned>(&self, request: impl Fn() -> Result<Answer, Failure>) -> Result<Option<T>> {
+    fn json<T: DeserializeOwned>(&self, request: impl Fn() -> Result<Answer, Failure>) -> Result<Option<T>> {
         self.retrying(|| match request()? {
             Answer::Served(body) => {
                 let json = body.into_with_config().limit(MAX_JSON_BYTES).read_to_vec()?;
@@ -24,6 +25,11 @@ impl HttpRemote {
 
     pub(super) fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         self.json(|| self.classify(self.agent.get(self.url_of(path)).call()?))
+    }
+
+    pub(super) fn post_json<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<Option<T>> {
+        let json = serde_json::to_vec(body).expect("a request is plain data");
+        self.json(|| self.answer(path, self.post(path).content_type("application/json").send(&json[..])))
     }
 
     fn served<T>(&self, answer: Option<T>) -> Result<T> {
@@ -52,12 +58,8 @@ impl Finder for HttpRemote {
     }
 
     fn similar(&self, documents: &[Document]) -> Result<Option<Vec<Vec<Similar>>>> {
-        let json = serde_json::to_vec(&SimilarQuery { skills: documents.into() }).expect("documents are plain text");
-        let send = || {
-            let request = self.agent.post(self.url_of(wire::SIMILAR_PATH)).content_type("application/json");
-            self.answer(wire::SIMILAR_PATH, request.config().max_redirects(0).build().send(&json[..]))
-        };
-        let SimilarAnswer { similar } = self.served(self.json(send)?)?;
+        let query = SimilarQuery { skills: documents.into() };
+        let SimilarAnswer { similar } = self.served(self.post_json(wire::SIMILAR_PATH, &query)?)?;
         if similar.as_ref().is_some_and(|similar| similar.len() != documents.len()) {
             bail!(Untrusted, "the registry at `{}` answered for other skills than it was asked about", self.shown());
         }

@@ -48,6 +48,8 @@ pub struct HttpRemote {
     agent: Agent,
     is_static: Arc<AtomicBool>,
     authorization: Arc<OnceLock<HeaderValue>>,
+    /// Whether it sends no token because others could read it.
+    withholds_token: bool,
 }
 
 /// How a server took a call of the API.
@@ -60,7 +62,7 @@ enum Answer {
 }
 
 impl HttpRemote {
-    /// Connects on first use. Proxies come from `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+    /// Connects on first use.
     pub fn new(url: Url) -> Self {
         Self::with_stall_timeout(url, STALL_TIMEOUT)
     }
@@ -80,7 +82,13 @@ impl HttpRemote {
         let config = agent_config(&url, stall)
             .middleware(authorize)
             .redirect_auth_headers(ureq::config::RedirectAuthHeaders::Never);
-        Self { url, agent: config.build().new_agent(), is_static: Arc::default(), authorization }
+        Self {
+            url,
+            agent: config.build().new_agent(),
+            is_static: Arc::default(),
+            authorization,
+            withholds_token: false,
+        }
     }
 
     #[must_use]
@@ -94,6 +102,12 @@ impl HttpRemote {
         self
     }
 
+    /// For a server to which a token would travel [in the clear](is_in_the_clear). A refusal then says so.
+    #[must_use]
+    pub fn withholding_token(self) -> Self {
+        Self { withholds_token: true, ..self }
+    }
+
     fn shown(&self) -> &str {
         self.url.as_str().trim_end_matches('/')
     }
@@ -104,7 +118,11 @@ impl HttpRemote {
 
     /// A redirect would turn the call into a `GET` and lose its body, so none is followed.
     fn post(&self, path: &str) -> RequestBuilder<WithBody> {
-        self.agent.post(self.url_of(path)).content_type(wire::MEDIA_TYPE).config().max_redirects(0).build()
+        self.agent.post(self.url_of(path)).config().max_redirects(0).build()
+    }
+
+    fn post_frames(&self, path: &str) -> RequestBuilder<WithBody> {
+        self.post(path).content_type(wire::MEDIA_TYPE)
     }
 
     /// Reads the outcome of a `POST` to `path`.
@@ -115,7 +133,7 @@ impl HttpRemote {
         };
         // A static server may hang up on a long body before its refusal can be read. It does answer an empty one.
         if matches!(failure, Failure::Cut(_))
-            && let Ok(response) = self.post(path).send(&[][..])
+            && let Ok(response) = self.post_frames(path).send(&[][..])
             && let Ok(answer @ (Answer::Unknown | Answer::Moved(_))) = self.classify(response)
         {
             return Ok(answer);
@@ -144,7 +162,8 @@ impl HttpRemote {
     fn fetch_batch(&self, progress: &mut Progress<'_>, receiver: &mut dyn Receiver) -> Result<bool, Failure> {
         let packages: Vec<_> = progress.order.iter().filter(|&it| progress.missing.contains(it)).copied().collect();
         let request = wire::encode_query(progress.query.unwrap_or(&LogQuery::default()), &packages)?;
-        let Answer::Served(body) = self.answer(wire::FETCH_PATH, self.post(wire::FETCH_PATH).send(&request[..]))?
+        let Answer::Served(body) =
+            self.answer(wire::FETCH_PATH, self.post_frames(wire::FETCH_PATH).send(&request[..]))?
         else {
             return Ok(false);
         };
@@ -171,6 +190,11 @@ impl HttpRemote {
         error!(NotFound, "there is no registry at `{}`: it serves no `registry.log`", self.shown())
             .hint("check the URL: it must be that of a `skillpkg-server`, or of a checkout of a registry")
     }
+}
+
+/// Whether others on a network can read what is sent to `url`.
+pub fn is_in_the_clear(url: &Url) -> bool {
+    url.scheme() == "http" && !url.host_str().is_some_and(skillpkg_http::is_loopback)
 }
 
 /// How every connection is made, here to `url`.
@@ -237,7 +261,7 @@ impl Remote for HttpRemote {
         // Sending it again is safe: a submission that has landed is a success.
         let answer = self.retrying(|| {
             let (length, mut stream) = wire::encode_submission(submission)?;
-            let request = self.post(wire::SUBMIT_PATH).header(header::CONTENT_LENGTH, length);
+            let request = self.post_frames(wire::SUBMIT_PATH).header(header::CONTENT_LENGTH, length);
             let request = request.config().timeout_per_read(Some(VERDICT_TIMEOUT)).build();
             match request.send(SendBody::from_reader(&mut stream)) {
                 Ok(response) if response.status() == StatusCode::NO_CONTENT => Ok(None),
@@ -253,6 +277,7 @@ impl Remote for HttpRemote {
             }
             // A site that answers 200 to everything has stored nothing.
             Some(answer @ (Answer::Unknown | Answer::Served(_))) => {
+                // This frees its connection, and a small server may take only one.
                 drop(answer);
                 self.get_logs(&LogQuery::default())?;
                 Err(error!(Denied, "the registry at `{}` is read-only: it is served as plain files", self.shown())

@@ -15,12 +15,7 @@ pub const USAGE_PATH: &str = "api/v1/usage";
 impl HttpRemote {
     /// Sending one twice changes nothing.
     pub fn send_report(&self, report: &Report) -> Result<()> {
-        let json = serde_json::to_vec(report).expect("a report is plain data");
-        let send = || {
-            let request = self.agent.post(self.url_of(REPORTS_PATH)).content_type("application/json");
-            self.answer(REPORTS_PATH, request.config().max_redirects(0).build().send(&json[..]))
-        };
-        self.kept::<IgnoredAny>(self.json(send)?).map(drop)
+        self.kept::<IgnoredAny>(self.post_json(REPORTS_PATH, report)?).map(drop)
     }
 
     pub fn reports(&self, project: &str, env: &Name) -> Result<Vec<Report>> {

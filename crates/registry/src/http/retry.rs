@@ -4,8 +4,8 @@ use std::io;
 use std::thread;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
 use skillpkg_format::{Error, Result, error};
 use ureq::Body;
 use ureq::http::{Response, StatusCode, header};
@@ -14,7 +14,8 @@ use super::HttpRemote;
 use crate::wire::MAX_ERROR_BYTES;
 
 /// The pause before each retry, unless the server names one.
-const PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+pub(crate) const PAUSES: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
 /// A server that asks for a longer pause is reported as down.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -24,6 +25,8 @@ pub(crate) enum Failure {
     Cut(String),
     /// No connection was made, or it stalled.
     Down(String),
+    /// The other side says that the same request may yet succeed, though its status does not.
+    Passing(Error),
     /// An error status. `error` is there if `skillpkg-server` sent it.
     Status {
         status: StatusCode,
@@ -43,7 +46,7 @@ impl Failure {
     /// How long to wait before trying again, if that can help.
     fn pause(&self, usual: Duration) -> Option<Duration> {
         match self {
-            Self::Cut(_) => Some(usual),
+            Self::Cut(_) | Self::Passing(_) => Some(usual),
             Self::Status { status, pause, .. } if status.is_server_error() || status.as_u16() == 429 => {
                 Some(pause.unwrap_or(usual)).filter(|&pause| pause <= LONGEST_PAUSE)
             }
@@ -52,22 +55,25 @@ impl Failure {
     }
 
     fn into_error(self, url: &str) -> Error {
+        let hint = |cause: &str, usual: &str| skillpkg_http::advice(url, cause).unwrap_or_else(|| usual.to_owned());
         match self {
-            Self::Final(error) | Self::Status { error: Some(error), .. } => error,
+            Self::Final(error) | Self::Passing(error) | Self::Status { error: Some(error), .. } => error,
             Self::Cut(cause) => {
                 error!(Unreachable, "the connection to the registry at `{url}` keeps breaking: {cause}")
-                    .hint("check your network, and try again")
+                    .hint(hint(&cause, "check your network, and try again"))
             }
             Self::Down(cause) => error!(Unreachable, "cannot reach the registry at `{url}`: {cause}")
-                .hint("check the URL and your network, and that the server is running"),
+                .hint(hint(&cause, "check the URL and your network, and that the server is running")),
             Self::Status { status, .. } => {
                 let answered = format!("the registry at `{url}` answered `{status}`");
                 match status.as_u16() {
-                    401 | 403 | 407 => error!(Denied, "{answered}").hint("ask whoever runs it for access"),
+                    401 | 403 | 407 => {
+                        error!(Denied, "{answered}").hint(hint(status.as_str(), "ask whoever runs it for access"))
+                    }
                     413 => {
                         error!(Invalid, "{answered}").hint("raise the limit on request bodies of the proxy before it")
                     }
-                    429 | 500.. => error!(Unreachable, "{answered}").hint("try again later"),
+                    429 | 500.. => error!(Unreachable, "{answered}").hint(hint(status.as_str(), "try again later")),
                     _ => error!(Invalid, "{answered}").hint("check that the URL is that of a skillpkg registry"),
                 }
             }
@@ -78,10 +84,13 @@ impl Failure {
 /// Reads `Retry-After`: seconds, or a date.
 pub(crate) fn asked_pause(response: &Response<Body>) -> Option<Duration> {
     let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
-    value.trim().parse().map(Duration::from_secs).ok().or_else(|| {
-        let time = DateTimeParser::new().parse_timestamp(value).ok()?;
-        Some(time.duration_since(Timestamp::now()).try_into().unwrap_or_default())
-    })
+    let seconds = value.trim().parse().map(Duration::from_secs).ok();
+    seconds.or_else(|| Some(time_until(value)?.try_into().unwrap_or_default()))
+}
+
+/// How far the date in a header is ahead of this machine's clock.
+pub(crate) fn time_until(date: &str) -> Option<SignedDuration> {
+    Some(DateTimeParser::new().parse_timestamp(date).ok()?.duration_since(Timestamp::now()))
 }
 
 impl From<Error> for Failure {
@@ -121,7 +130,18 @@ impl From<ureq::Error> for Failure {
 
 impl HttpRemote {
     pub(super) fn retrying<T>(&self, attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
-        retry(attempt).map_err(|failure| failure.into_error(self.shown()))
+        retry(attempt).map_err(|failure| match failure {
+            Failure::Status { status: StatusCode::UNAUTHORIZED, error: Some(_), .. } if self.withholds_token => {
+                let host = self.url.host_str().unwrap_or_default();
+                error!(
+                    Denied,
+                    "`{}` needs a token, and over `http://` anyone on the network could read it",
+                    self.shown()
+                )
+                .hint(format!("use an `https://` URL; if you trust the network, set `SKILLPKG_INSECURE_HOST={host}`"))
+            }
+            failure => failure.into_error(self.shown()),
+        })
     }
 }
 

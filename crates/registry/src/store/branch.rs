@@ -73,6 +73,16 @@ pub(super) fn flush(repository: &Path) -> Result<()> {
     flush_folder(&repository.join("refs/heads"))
 }
 
+/// Waits until the branch of `repository` is not locked, which frees it if its lock was abandoned.
+pub(super) fn outwait_lock(repository: &Path) -> Result<()> {
+    let path = repository.join(BRANCH).with_extension("lock");
+    if path.exists() {
+        lock_ref(&path)?;
+        fs_err::remove_file(&path)?;
+    }
+    Ok(())
+}
+
 fn lock_ref(path: &Path) -> Result<File> {
     let mut watched = (None, Instant::now());
     loop {

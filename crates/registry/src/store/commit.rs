@@ -10,7 +10,7 @@ use skillpkg_format::log::package_path;
 
 use super::objects::{self, Object};
 use super::tree::Tree;
-use super::upstream::Race;
+use super::upstream::Pushes;
 use super::{LARGE_BYTES, Review, Snapshot, Store, branch};
 use crate::remote::Submission;
 
@@ -37,7 +37,7 @@ impl Store {
             Some(_) => large.iter().try_for_each(|tarball| objects::store_for_push(self.path(), tarball))?,
             None => objects::store_loose(self.path(), &large)?,
         }
-        let mut race = Race::start();
+        let mut pushes = Pushes::start();
         while !review.logs.is_empty() {
             let turn = self.take_turn()?;
             let tip = self.snapshot()?;
@@ -52,7 +52,7 @@ impl Store {
             let mut objects: Vec<_> = small.iter().copied().chain(review.logs.values()).cloned().collect();
             let commit = build(Some(&tip), &files.collect(), &review.message, &mut objects)?;
             objects::store(self.path(), &objects)?;
-            if self.advance(turn, tip.commit, commit, &mut race)? {
+            if self.advance(turn, tip.commit, commit, &mut pushes)? {
                 return Ok(());
             }
         }

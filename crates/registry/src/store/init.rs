@@ -55,7 +55,13 @@ fn taken(path: &Path) -> Error {
 fn fill(path: &Path, first_line: &str) -> Result<()> {
     let mut options = RepositoryInitOptions::new();
     let options = options.bare(true).external_template(false).initial_head(BRANCH);
-    options.and_then(|options| Repository::init_opts(path, options)).map_err(|fault| git_error(&fault, path))?;
+    let repository = options.and_then(|options| Repository::init_opts(path, options));
+    // So that a client who reaches this folder through git fetches only the files that it needs.
+    // The second setting is for an SSH server that keeps git to its old protocol.
+    let filtering = repository.and_then(|it| it.config()).and_then(|mut config| {
+        ["uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"].iter().try_for_each(|it| config.set_bool(it, true))
+    });
+    filtering.map_err(|fault| git_error(&fault, path))?;
 
     let (mut files, mut objects) = (BTreeMap::new(), Vec::new());
     for (name, text) in [(".gitattributes", ATTRIBUTES), (REGISTRY_LOG, first_line)] {

@@ -27,7 +27,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::tree::Tree;
 use bytes::Bytes;
 use git2::{ErrorCode, Oid, Repository};
 use skillpkg_format::log::REGISTRY_LOG;
@@ -37,6 +36,7 @@ use self::cache::Caches;
 pub(crate) use self::log_file::LogFile;
 pub use self::review::Review;
 pub use self::snapshot::Snapshot;
+use self::tree::Tree;
 pub use self::warm::Warm;
 use crate::directory::{DiskFinder, Finder};
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
@@ -70,11 +70,6 @@ impl Store {
         Self::unchecked(path, 0, false, None)?.checked()
     }
 
-    /// As [`Self::open`], for a process that lives long: up to `tarball_bytes` of small tarballs stay in memory.
-    pub fn open_caching(path: &Path, tarball_bytes: u64) -> Result<Self> {
-        Self::unchecked(path, tarball_bytes, true, None)?.checked()
-    }
-
     fn unchecked(
         path: &Path,
         tarball_bytes: u64,
@@ -102,11 +97,6 @@ impl Store {
 
     pub fn path(&self) -> &Path {
         &self.0.path
-    }
-
-    /// The digest of every tarball, in order.
-    pub fn package_digests(&self) -> Result<Vec<Digest>> {
-        self.snapshot()?.package_digests()
     }
 
     fn tip(&self) -> Result<Oid> {

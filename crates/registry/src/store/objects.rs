@@ -28,8 +28,8 @@ const PACK_FROM: usize = 64;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// `git gc` clears away files with this prefix that a killed writer left in `objects/`.
-const TEMPORARY: &str = "tmp_";
+/// A repack, like `git gc`, clears away files with this prefix that a killed writer left in `objects/`.
+pub(super) const TEMPORARY: &str = "tmp_";
 
 #[derive(Clone)]
 pub(super) struct Object {

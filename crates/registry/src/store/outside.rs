@@ -6,6 +6,7 @@
 //! - That file is written only while no live release has the tarball, stays for good, and bars every later release of
 //!   it. So deleting a marked object is safe at any time, however late or often.
 
+mod answer;
 mod bucket;
 mod credentials;
 
@@ -109,7 +110,8 @@ impl Snapshot {
         let mut buckets = outside.buckets.lock().unwrap_or_else(PoisonError::into_inner);
         if !buckets.contains_key(url) {
             let bucket = Bucket::new(url, outside.credentials.get().unwrap_or(&Credentials::default()))?;
-            buckets.insert(url.to_owned(), Arc::new(bucket));
+            buckets
+                .insert(url.to_owned(), Arc::new(if self.store.0.is_long_lived { bucket.of_server() } else { bucket }));
         }
         Ok(buckets.get(url).cloned())
     }

@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::Duration;
 
 use git2::{ObjectType, Oid};
 use skillpkg_format::disk::{flush_folder, if_found};
@@ -20,6 +21,8 @@ use crate::git;
 const SAMPLED_FOLDERS: u8 = 15;
 const SAMPLED_LOOSE: usize = 32;
 const MANY_PACKS: usize = 24;
+/// No write takes this long.
+const LEFT_BEHIND_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 impl Store {
     /// Repacks if it is due: a server in the background, a command before it ends. A failure only costs speed.
@@ -38,6 +41,7 @@ impl Store {
         if lock.file().try_lock().is_err() {
             return Ok(());
         }
+        sweep(path)?;
         // Without git, stop before the long listing.
         git::run_locally(path, &["version"], &[])?;
 
@@ -106,6 +110,18 @@ impl Store {
         }
         Ok(is_large)
     }
+}
+
+/// Deletes the temporary files of writers that were killed.
+fn sweep(repository: &Path) -> Result<()> {
+    for (_, path) in [files(&repository.join("objects"))?, files(&repository.join("objects/pack"))?].concat() {
+        let is_temporary = path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(objects::TEMPORARY));
+        let age = || fs_err::metadata(&path).ok()?.modified().ok()?.elapsed().ok();
+        if is_temporary && age() > Some(LEFT_BEHIND_AFTER) {
+            fs_err::remove_file(&path).or_else(|_| fs_err::remove_dir_all(&path)).ok();
+        }
+    }
+    Ok(())
 }
 
 /// The files of `folder` with their sizes, smallest first.

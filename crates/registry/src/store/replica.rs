@@ -28,8 +28,11 @@ impl Store {
             Location::Git(url) => url,
             Location::Disk(path) => return Self::unchecked(path, tarball_bytes, true, None)?.checked(),
             Location::Embedded | Location::Http(_) => {
-                return Err(error!(Invalid, "the server can only serve a registry on its own disk or on a git host")
-                    .hint("give `--registry` a path, or a `git+ssh://`, `git+https://` or `git+file://` URL"));
+                return Err(error!(
+                    Invalid,
+                    "the server serves a registry on its own disk or on a git host, not another server"
+                )
+                .hint("give `--registry` a `git+` URL, or a path from `skillpkg registry init PATH`"));
             }
         };
         let store = Self::mirror(url, &data.join("mirrors"), true, tarball_bytes)?;

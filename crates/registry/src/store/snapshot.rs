@@ -86,29 +86,20 @@ impl Snapshot {
         Ok(Some(bytes.into()))
     }
 
-    /// Every skill that has a log, in order, spelt as [`Name::key`] spells it.
+    /// Every skill that has a log, in order, spelt as [`Name::key`] spells it. A file out of its place is passed over.
     pub fn names(&self) -> Result<Vec<Name>> {
-        self.list("index", |file| file.strip_suffix(".log")?.parse().ok(), skill_log_path)
-    }
-
-    /// The digest of every tarball that git holds, in order.
-    pub fn package_digests(&self) -> Result<Vec<Digest>> {
-        self.list("packages", Digest::from_hex, package_path)
-    }
-
-    /// What the files in the shards of `folder` stand for. A file that is not where `path_of` puts it is passed over.
-    fn list<T: Ord>(&self, folder: &str, parse: fn(&str) -> Option<T>, path_of: fn(&T) -> String) -> Result<Vec<T>> {
-        let Some(id) = self.root.folder(folder.as_bytes()) else { return Ok(Vec::new()) };
+        let Some(id) = self.root.folder(b"index") else { return Ok(Vec::new()) };
         let shards = self.store.tree(id)?;
-        let mut items = Vec::new();
+        let mut names = Vec::new();
         for (shard, id) in shards.names().filter_map(|name| Some((str::from_utf8(name).ok()?, shards.folder(name)?))) {
-            items.extend(self.store.tree(id)?.names().filter_map(|file| {
+            names.extend(self.store.tree(id)?.names().filter_map(|file| {
                 let file = str::from_utf8(file).ok()?;
-                parse(file).filter(|item| path_of(item) == format!("{folder}/{shard}/{file}"))
+                let name = file.strip_suffix(".log")?.parse().ok();
+                name.filter(|name| skill_log_path(name) == format!("index/{shard}/{file}"))
             }));
         }
-        items.sort_unstable();
-        Ok(items)
+        names.sort_unstable();
+        Ok(names)
     }
 
     pub(super) fn find(&self, path: &str) -> Result<Option<Oid>> {

@@ -7,22 +7,22 @@
 
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use git2::Oid;
-use skillpkg_format::key::random_bytes;
 use skillpkg_format::log::skill_log_path;
 use skillpkg_format::{Digest, Error, ErrorKind, Name, Result, disk, error};
 
-use super::branch::Turn;
+use super::branch::{self, Turn};
 use super::{BRANCH, Snapshot, Store};
 use crate::git::{self, GitUrl};
+use crate::race::Race;
 
 /// How long a writer keeps pushing while others win.
 const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE_PER_LOSS: Duration = Duration::from_millis(60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A branch that cannot be moved for this long, by anyone, is locked for good or on a full disk.
+const STUCK_AFTER: Duration = Duration::from_secs(5);
 
 /// Past this, and half of all logs, it is quicker to ask for their folder than for each of them.
 const FEW_LOGS: usize = 256;
@@ -99,11 +99,14 @@ impl Store {
     }
 
     fn pull(&self, upstream: &Upstream, _: &Turn<'_>) -> Result<()> {
-        // It is our turn, so this is what a killed fetch left.
-        disk::if_found(fs_err::remove_file(self.path().join(BRANCH).with_extension("lock")))?;
+        git::clear_locks(self.path())?;
+        if self.loose_tip().is_none() {
+            // Git flushes no ref, so a power cut can leave it empty, and git then refuses to set it.
+            disk::if_found(fs_err::remove_file(self.path().join(BRANCH)))?;
+        }
         let args = match upstream.is_replica {
-            // Loose tarballs can be streamed.
-            true => [&["-c", "fetch.unpackLimit=100"], &FETCH[..]].concat(),
+            // Loose tarballs can be streamed. Git would not flush them, and takes one that a power cut emptied for whole.
+            true => [&["-c", "fetch.unpackLimit=100", "-c", "core.fsync=objects"], &FETCH[..]].concat(),
             false => [&FETCH[..], &[NO_BLOBS]].concat(),
         };
         let (started, refspec) = (Instant::now(), format!("+{BRANCH}:{BRANCH}"));
@@ -119,7 +122,7 @@ impl Store {
     }
 
     /// Moves the branch from `from` to `to`, on the host first if there is one. False if another writer came first.
-    pub(super) fn advance(&self, turn: Turn<'_>, from: Oid, to: Oid, race: &mut Race) -> Result<bool> {
+    pub(super) fn advance(&self, turn: Turn<'_>, from: Oid, to: Oid, pushes: &mut Pushes) -> Result<bool> {
         let Some(upstream) = &self.0.upstream else { return turn.swap(from, to) };
         let started = Instant::now();
         let landed = match git::run(self.path(), &PUSH, &upstream.url, &[&format!("{to}:{BRANCH}")]) {
@@ -130,11 +133,11 @@ impl Store {
                 }
                 Ok(true)
             }
-            Err(fault) if race.started.elapsed() > PATIENCE => Err(fault),
+            Err(fault) if pushes.race.elapsed() > PATIENCE => Err(fault),
             Err(fault) if fault.kind == ErrorKind::Raced => {
                 drop(turn);
-                race.pause();
-                self.refresh().map(|()| false)
+                pushes.race.pause(PAUSE_PER_LOSS);
+                self.refresh().and_then(|()| self.check_progress(upstream, from, fault, pushes)).map(|()| false)
             }
             // Only the answer may have been lost, and then the next review finds the lines in place.
             Err(fault) if self.pull(upstream, &turn).is_err() || self.tip()? == from => Err(fault),
@@ -142,6 +145,21 @@ impl Store {
         };
         // A replica's host is its own affair, like its disk: the server logs such faults and tells clients no more.
         landed.map_err(|fault| if upstream.is_replica { error!(Io, "cannot push upstream: {fault}") } else { fault })
+    }
+
+    /// Git says the same of a rival's lock as of one that a killed push left. Only the rival's goes away.
+    fn check_progress(&self, upstream: &Upstream, from: Oid, refusal: Error, pushes: &mut Pushes) -> Result<()> {
+        if self.tip()? != from {
+            pushes.stuck_since = None;
+        } else if pushes.stuck_since.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
+            return Err(error!(Io, "`{}` cannot move its branch `main`", upstream.url)
+                .with_details(refusal.details.clone())
+                .hint(format!("ask whoever runs the host to check its disk, and to remove any old `{BRANCH}.lock`")));
+        } else if let Some(repository) = upstream.url.folder() {
+            // Here the host's git is a child of the writer, and dies with it.
+            branch::outwait_lock(&repository)?;
+        }
+        Ok(())
     }
 
     /// Copies this registry to `url`, which must be empty or hold an earlier state of it.
@@ -180,20 +198,15 @@ impl Snapshot {
     }
 }
 
-/// One write's attempts to land.
-pub(super) struct Race {
-    started: Instant,
-    losses: u32,
+/// One write's pushes.
+pub(super) struct Pushes {
+    race: Race,
+    /// Since when the host has refused them with no other writer having won.
+    stuck_since: Option<Instant>,
 }
 
-impl Race {
+impl Pushes {
     pub fn start() -> Self {
-        Self { started: Instant::now(), losses: 0 }
-    }
-
-    fn pause(&mut self) {
-        self.losses += 1;
-        let longest = (PAUSE_PER_LOSS * self.losses).min(LONGEST_PAUSE);
-        thread::sleep(longest.mul_f64(f64::from(random_bytes::<1>()[0]) / 255.0));
+        Self { race: Race::start(), stuck_since: None }
     }
 }

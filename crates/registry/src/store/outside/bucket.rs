@@ -1,16 +1,20 @@
 //! The objects under one prefix of an S3-compatible bucket.
 
+use std::io::Read;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use md5::{Digest, Md5};
 use roxmltree::Document;
 use rusty_s3::S3Action;
-use skillpkg_format::{Result, bail, error};
+use skillpkg_format::{Error, ErrorKind, Result, bail, error};
 use ureq::http::{Response, header};
 use ureq::{Agent, Body, SendBody};
 
 use super::Credentials;
-use crate::http::retry::{Failure, asked_pause, retry};
+use super::answer::{Answer, MAX_ANSWER_BYTES, texts};
+use crate::http::retry::{Failure, retry};
 use crate::http::{STALL_TIMEOUT, agent_config};
 use crate::remote::Tarball;
 use crate::store::LARGE_BYTES;
@@ -18,7 +22,6 @@ use crate::wire::{Content, MAX_PACKAGE_BYTES};
 
 /// Covers the skew between two clocks: a store checks it when a request starts.
 const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
-const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
 /// Keys are relative to the registry's prefix.
 pub struct Bucket {
@@ -29,6 +32,7 @@ pub struct Bucket {
     bucket: rusty_s3::Bucket,
     key: rusty_s3::Credentials,
     agent: Agent,
+    is_of_server: bool,
 }
 
 impl Bucket {
@@ -42,7 +46,12 @@ impl Bucket {
         let url = format!("s3://{name}/{prefix}").trim_end_matches('/').to_owned();
         let (key, bucket) = (credentials.key(&url)?, credentials.locate(name)?);
         let agent = agent_config(bucket.base_url(), STALL_TIMEOUT).max_redirects(0).build().new_agent();
-        Ok(Self { url, prefix, bucket, key, agent })
+        Ok(Self { url, prefix, bucket, key, agent, is_of_server: false })
+    }
+
+    /// Words its errors for a server's clients.
+    pub(super) fn of_server(self) -> Self {
+        Self { is_of_server: true, ..self }
     }
 
     pub fn url(&self) -> &str {
@@ -54,19 +63,21 @@ impl Bucket {
     }
 
     pub(super) fn upload(&self, key: &str, source: &Tarball) -> Result<()> {
-        let object = self.object(key)?;
+        let (object, checksum) = (self.object(key)?, checksum(source)?);
+        let mut action = self.bucket.put_object(Some(&self.key), &object);
+        action.headers_mut().insert("content-md5", &checksum);
         self.retrying(|| {
-            let mut content = Content::open(source)?;
-            let url = self.bucket.put_object(Some(&self.key), &object).sign(SIGNATURE_LIFE);
-            let mut request = self.agent.put(url.as_str()).header(header::CONTENT_LENGTH, content.size());
+            let (mut content, url) = (Content::open(source)?, action.sign(SIGNATURE_LIFE));
+            let request = self.agent.put(url.as_str()).header("content-md5", &checksum);
+            let mut request = request.header(header::CONTENT_LENGTH, content.size());
             if content.size() > LARGE_BYTES {
                 // Or a refusal would look like a broken connection.
                 request = request.header(header::EXPECT, "100-continue");
             }
-            match self.answer(request.send(SendBody::from_reader(&mut content))?)? {
-                Some(_) => Ok(()),
-                None => Err(error!(Io, "the object store `{}` did not take `{key}`", self.url).into()),
-            }
+            let response = request.send(SendBody::from_reader(&mut content))?;
+            let is_tagged = response.headers().contains_key(header::ETAG);
+            let answer = Answer::read(response)?;
+            if is_tagged && answer.is_bare_success() { Ok(()) } else { Err(answer.into_failure(&self.url)) }
         })
     }
 
@@ -120,7 +131,8 @@ impl Bucket {
         let object = self.object(key)?;
         self.retrying(|| {
             let url = self.bucket.delete_object(Some(&self.key), &object).sign(SIGNATURE_LIFE);
-            self.answer(self.agent.delete(url.as_str()).call()?).map(drop)
+            let answer = Answer::read(self.agent.delete(url.as_str()).call()?)?;
+            if answer.is_absence() || answer.is_bare_success() { Ok(()) } else { Err(answer.into_failure(&self.url)) }
         })
     }
 
@@ -133,38 +145,38 @@ impl Bucket {
 
     /// `None` if there is no such object.
     fn answer(&self, response: Response<Body>) -> Result<Option<Body>, Failure> {
-        let (status, pause) = (response.status(), asked_pause(&response));
-        if status.is_success() {
+        if response.status().is_success() {
             return Ok(Some(response.into_body()));
         }
-        let text = response.into_body().into_with_config().limit(MAX_ANSWER_BYTES).read_to_string().unwrap_or_default();
-        let code = error_code(&text);
-        let code = code.as_deref();
-        let reason = code.map_or_else(|| status.to_string(), str::to_owned);
-        let answered = format!("the object store `{}` answered `{reason}`", self.url);
-        let error = match (status.as_u16(), code) {
-            (404, Some("NoSuchKey")) => return Ok(None),
-            (404, Some("NoSuchBucket")) => error!(Invalid, "{answered}").hint("create the bucket, or check its name"),
-            (401 | 403, _) => error!(Denied, "{answered}")
-                .hint("check `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and what that key may do in the bucket"),
-            (429 | 500.., _) => error!(Unreachable, "{answered}").hint("try again later"),
-            _ => error!(Invalid, "{answered}").hint("check `AWS_REGION` and `AWS_ENDPOINT_URL`"),
-        };
-        Err(Failure::Status { status, pause, error: Some(error) })
+        let answer = Answer::read(response)?;
+        if answer.is_absence() { Ok(None) } else { Err(answer.into_failure(&self.url)) }
     }
 
     fn retrying<T>(&self, attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
-        retry(attempt).map_err(|failure| {
-            let cause = match failure {
-                Failure::Final(error) | Failure::Status { error: Some(error), .. } => return error,
-                Failure::Status { status, .. } => status.to_string(),
-                Failure::Cut(cause) | Failure::Down(cause) => cause,
-            };
-            // A cause may quote the URL, whose query is the signature.
-            let cause = cause.split('?').next().unwrap_or_default();
-            error!(Unreachable, "cannot reach the object store `{}`: {cause}", self.url)
-                .hint("check `AWS_ENDPOINT_URL` and the network, and that the store is running")
+        retry(attempt).map_err(|failure| match (self.explain(failure), self.is_of_server) {
+            (error, false) => error,
+            // The key and the variables are not the client's, and neither is the fault.
+            (error, true) => {
+                let hint = format!("tell whoever runs the server: {}", error.hint.as_deref().unwrap_or("see its log"));
+                error.with_kind(ErrorKind::Unreachable).hint(hint)
+            }
         })
+    }
+
+    fn explain(&self, failure: Failure) -> Error {
+        let cause = match failure {
+            Failure::Final(error) | Failure::Passing(error) | Failure::Status { error: Some(error), .. } => {
+                return error;
+            }
+            Failure::Status { status, .. } => status.to_string(),
+            Failure::Cut(cause) | Failure::Down(cause) => cause,
+        };
+        // A cause may quote the URL, whose query is the signature.
+        let cause = cause.split('?').next().unwrap_or_default();
+        let advice = skillpkg_http::advice(self.bucket.base_url().as_str(), cause);
+        error!(Unreachable, "cannot reach the object store `{}`: {cause}", self.url).hint(
+            advice.as_deref().unwrap_or("check `AWS_ENDPOINT_URL` and the network, and that the store is running"),
+        )
     }
 }
 
@@ -183,14 +195,13 @@ fn is_segment(part: &str) -> bool {
     !matches!(part, "" | "." | "..") && !part.contains(|it: char| it.is_control() || "\\?#".contains(it))
 }
 
-/// The only part of an error that is shown: the rest can quote the signed request.
-fn error_code(xml: &str) -> Option<String> {
-    let code = texts(&Document::parse(xml).ok()?, "Code").next()?.to_owned();
-    (code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_alphabetic())).then_some(code)
-}
-
-fn texts<'a>(xml: &'a Document<'_>, tag: &'a str) -> impl Iterator<Item = &'a str> {
-    xml.descendants().filter(move |node| node.has_tag_name(tag)).filter_map(|node| node.text())
+/// The value of `Content-MD5`, by which a store checks what it got. A bucket with Object Lock takes nothing without it.
+fn checksum(source: &Tarball) -> Result<String> {
+    let (mut content, mut hash, mut buffer) = (Content::open(source)?, Md5::new(), vec![0; 64 << 10]);
+    while let read @ 1.. = content.read(&mut buffer)? {
+        hash.update(&buffer[..read]);
+    }
+    Ok(BASE64_STANDARD.encode(hash.finalize()))
 }
 
 #[cfg(test)]

@@ -48,7 +48,7 @@ impl Credentials {
             Some(endpoint) => (format!("{}/", endpoint.trim_end_matches('/')), UrlStyle::Path),
             // Amazon's certificate covers one label only.
             None => (
-                format!("https://s3.{region}.amazonaws.com"),
+                format!("https://s3.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" }),
                 if bucket.contains('.') { UrlStyle::Path } else { UrlStyle::VirtualHost },
             ),
         };

@@ -12,9 +12,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 const MOST_CONNECTIONS: usize = 4096;
-/// How long requests may run on after a signal to stop.
-const GRACE: Duration = Duration::from_secs(10);
 
+/// Serves until `stop`, and after that until the last connection has closed.
+///
 /// A client may take `patience` to send a request's head, to stay idle, or to take any more of an answer.
 pub async fn serve(listener: TcpListener, router: Router, patience: Duration, stop: impl Future<Output = ()>) {
     let (graceful, seats) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
@@ -43,10 +43,7 @@ pub async fn serve(listener: TcpListener, router: Router, patience: Duration, st
         () = stop => {}
     }
     drop(listener);
-    tracing::info!("stopping");
-    if tokio::time::timeout(GRACE, graceful.shutdown()).await.is_err() {
-        tracing::warn!("dropped the requests that were still running after {} s", GRACE.as_secs());
-    }
+    graceful.shutdown().await;
 }
 
 /// These fail only for a connection that is already gone.

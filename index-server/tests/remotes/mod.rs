@@ -1,3 +1,0 @@
-mod faults;
-mod reading;
-mod writing;
