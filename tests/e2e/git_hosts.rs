@@ -7,7 +7,7 @@ use std::thread;
 
 use skillpkg_format::Digest;
 
-use crate::support::{Server, Skill, World, files_in, program, read, repository, write};
+use crate::support::{Server, Skill, World, files_in, read, write};
 
 /// An empty repository at [`World::registry`], and its URL.
 fn empty_remote(world: &World) -> String {
@@ -23,12 +23,6 @@ fn admin_of_remote() -> (World, String) {
     (world.variable("SKILL_REPO_URL", &url), url)
 }
 
-/// Serves the scratch folder over HTTP, to `member:sesame`.
-fn http_host(world: &World) -> Server {
-    let script = repository().join("tests/e2e/support/git_host.py");
-    Server::spawn(world.command("python3").arg(script).arg(world.path("")).arg("member:sesame"))
-}
-
 /// A user of the registry on `host`, whose git knows the password.
 fn user_of(world: &World, host: &Server, name: &str) -> World {
     let user = world.user(name).variable("SKILL_REPO_URL", &format!("git+{}/registry.git", host.url));
@@ -42,9 +36,12 @@ fn write_program(path: &Path, script: &str) {
     fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
 }
 
+fn write_old(path: &Path) {
+    fs_err::File::create(path).unwrap().file().set_modified(std::time::UNIX_EPOCH).unwrap();
+}
+
 fn replica(world: &World, url: &str, name: &str) -> Server {
-    let args = ["--registry", url, "--listen", "127.0.0.1:0", "--public", "--data"];
-    Server::spawn(world.command(program("skillpkg-server")).args(args).arg(world.path(name)))
+    Server::spawn(Server::command(world, url).args(["--public", "--data"]).arg(world.path(name)))
 }
 
 fn verified_releases(world: &World) -> u64 {
@@ -87,7 +84,7 @@ fn over_http_only_the_needed_blobs_are_fetched_with_the_users_credentials() {
     let world = World::new();
     empty_remote(&world);
     world.git(&world.registry(), ["config", "uploadpack.allowFilter", "true"]);
-    let host = http_host(&world);
+    let host = Server::git_host(&world);
     let url = format!("git+{}/registry.git", host.url);
     world.run(["registry", "init", &url]).failed().says("terminal prompts disabled");
     let refusal = world.refused(["install", "top", "--registry", &url.replace("://", "://member:sesame@")]);
@@ -119,7 +116,7 @@ fn over_http_only_the_needed_blobs_are_fetched_with_the_users_credentials() {
 #[test]
 fn a_host_that_cannot_filter_sends_everything() {
     let (world, _) = admin_of_remote();
-    let host = http_host(&world);
+    let host = Server::git_host(&world);
     world.publish([Skill::new("base@1.0.0"), Skill::new("unused@1.0.0")]).ok();
     let key = world.home.join("key").display().to_string();
     let user = user_of(&world, &host, "laptop").variable("SKILLPKG_KEY", &key);
@@ -195,6 +192,36 @@ fn a_push_that_the_host_declines_is_not_a_release() {
     admin.git(&admin.registry(), ["config", "receive.hideRefs", "refs/heads/main"]);
     admin.publish([Skill::new("base@1.0.0")]).failed().says("declined the push");
     assert_eq!(verified_releases(&admin), 0);
+}
+
+#[test]
+fn what_a_killed_git_or_a_power_cut_leaves_in_a_mirror_or_a_local_host_is_cleared() {
+    let (admin, _) = admin_of_remote();
+    let mirror = mirror_of(&admin);
+    for file in ["refs/heads/main", "refs/heads/main.lock", "config.lock", "shallow.lock"] {
+        write(&mirror.join(file), "");
+    }
+    write_old(&admin.registry().join("refs/heads/main.lock"));
+    admin.publish([Skill::new("base@1.0.0")]).ok();
+    assert_eq!(verified_releases(&admin), 1);
+}
+
+#[test]
+fn a_branch_that_stays_locked_on_another_host_is_not_taken_for_a_race() {
+    let (admin, _) = admin_of_remote();
+    let host = Server::git_host(&admin);
+    write_old(&admin.registry().join("refs/heads/main.lock"));
+    user_of(&admin, &host, "home").publish([Skill::new("base@1.0.0")]).failed().says("any old `refs/heads/main.lock`");
+}
+
+#[test]
+fn a_replica_takes_no_report_that_would_end_with_it() {
+    let (admin, url) = admin_of_remote();
+    let (fleeting, lasting) = (Server::spawn(&mut Server::command(&admin, &url)), replica(&admin, &url, "data"));
+    admin.install([Skill::function("orders@1.0.0", "def run():\n    return {}\n")]);
+    admin.call("orders", serde_json::json!({}), &[]);
+    admin.run(["report", "--registry", &fleeting.url]).failed().says("`--data DIR`");
+    admin.run(["report", "--registry", &lasting.url]).ok();
 }
 
 #[test]
@@ -286,6 +313,9 @@ fn repacking_keeps_everything_and_needs_no_git_to_write() {
         without_git.publish((0..12).map(|it| Skill::new(&format!("skill{batch}x{it}@1.0.0")))).ok();
     }
     assert!(loose(&world.registry()).0 > 1000);
+    let [abandoned, in_use] = ["tmp_abandoned", "tmp_in_use"].map(|name| world.registry().join("objects").join(name));
+    write_old(&abandoned);
+    write(&in_use, "");
     thread::scope(|scope| {
         scope.spawn(|| verified_releases(&world.user("reader")));
         scope.spawn(|| world.publish([Skill::new("one@1.0.0")]).ok());
@@ -293,6 +323,7 @@ fn repacking_keeps_everything_and_needs_no_git_to_write() {
     });
     let (all, large) = loose(&world.registry());
     assert!(all < 20 && large == 1, "{all} loose objects, {large} of them large");
+    assert!(!abandoned.exists() && in_use.exists());
     assert_eq!(verified_releases(&world), 291);
     world.git(&world.registry(), ["fsck", "--strict"]);
 }

@@ -1,103 +1,13 @@
 //! Registries whose tarballs are in SeaweedFS, and purging with and without it.
 
-use std::net::TcpListener;
-use std::process::{Child, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
-
-use serde_json::json;
 use skillpkg_format::log::{Check, Release, SkillAction, SkillLog, package_path};
 use skillpkg_format::{Digest, Name, SecretKey};
 use skillpkg_registry::remote::{Submission, Tarball};
 use skillpkg_registry::store::Store;
-use skillpkg_registry::store::outside::{self, Bucket, Credentials};
+use skillpkg_registry::store::outside;
 
-use crate::support::{Server, Skill, World, program, read, write};
-
-const SECRET: &str = "secret-of-the-test";
-const URL: &str = "s3://skills/team/one";
-
-/// SeaweedFS on loopback with the bucket `skills`, and the admin of a registry in it. Killed when dropped.
-struct Weed {
-    process: Child,
-    world: World,
-    credentials: Credentials,
-}
-
-impl Weed {
-    #[expect(clippy::print_stderr, reason = "a test has no other way to say that it is skipped")]
-    fn start() -> Option<Self> {
-        let Some(weed) = std::env::var_os("SKILLPKG_TEST_WEED") else {
-            assert!(std::env::var_os("SKILLPKG_TEST_NO_SKIPS").is_none(), "SKILLPKG_TEST_WEED is not set");
-            eprintln!("skipped: SKILLPKG_TEST_WEED is not set; `.ci/services` installs SeaweedFS");
-            return None;
-        };
-        let world = World::new();
-        let data = world.path("weed");
-        let key = json!({ "accessKey": "admin", "secretKey": SECRET });
-        let identity = json!({ "name": "admin", "credentials": [key], "actions": ["Admin"] });
-        write(&data.join("s3.json"), json!({ "identities": [identity] }).to_string());
-        let mut command = world.command(&weed);
-        command.current_dir(&data).args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
-        command.args([
-            "-master.telemetry=false",
-            "-master.peers=none",
-            "-master.volumeSizeLimitMB=64",
-            "-volume.max=32",
-        ]);
-        command.args(["-s3", "-s3.config=s3.json", "-s3.iam=false", "-s3.port.iceberg=0"]);
-        command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
-        let ports = [(); 8].map(|()| free_port());
-        for (part, ports) in ["s3", "filer", "master", "volume"].iter().zip(ports.chunks(2)) {
-            command.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
-        }
-        let log = fs_err::File::create(data.join("log")).unwrap().into_file();
-        let process = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
-
-        let endpoint = format!("http://127.0.0.1:{}", ports[0]);
-        let variables =
-            [("AWS_ACCESS_KEY_ID", "admin"), ("AWS_SECRET_ACCESS_KEY", SECRET), ("AWS_ENDPOINT_URL", &endpoint)];
-        let credentials = Credentials::from_variables(|name| Some(variables.iter().find(|it| it.0 == name)?.1.into()));
-        let registry = world.registry().display().to_string();
-        let world = variables.iter().fold(world, |world, (name, value)| world.variable(name, value));
-        let mut weed = Self { process, world: world.variable("SKILL_REPO_URL", &registry), credentials };
-
-        // To the filer, a folder under `/buckets` is a bucket.
-        let make_bucket = || ureq::post(format!("http://127.0.0.1:{}/buckets/skills/", ports[2])).send_empty();
-        let deadline = Instant::now() + Duration::from_secs(90);
-        while let Err(error) = outside::check(URL, &weed.credentials) {
-            let is_running = weed.process.try_wait().unwrap().is_none();
-            assert!(is_running && Instant::now() < deadline, "{error}\n{}", read(&data.join("log")));
-            let _ = make_bucket();
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        world.run(["registry", "init", &registry, "--packages", URL]).ok();
-        Some(weed)
-    }
-
-    fn store(&self) -> Store {
-        Store::open(&self.world.registry()).unwrap().with_credentials(self.credentials.clone())
-    }
-
-    fn bucket(&self) -> Arc<Bucket> {
-        self.store().snapshot().unwrap().bucket().unwrap().unwrap()
-    }
-}
-
-impl Drop for Weed {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-/// Below the ports that the system hands out, one of which another test could take before SeaweedFS binds it.
-fn free_port() -> u16 {
-    static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || (20_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;
-    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
-}
+use crate::support::weed::{SECRET, Weed};
+use crate::support::{Outcome, Server, Skill, World};
 
 /// Someone with an empty cache and project, and no credentials, who reads through `server`.
 fn reader(server: &Server) -> World {
@@ -159,11 +69,15 @@ fn bad_credentials_a_changed_object_and_a_lost_store_are_refused() {
     let (before, next) = (tip(), || [Skill::new("next@1.0.0")]);
 
     world.variable("AWS_ACCESS_KEY_ID", "").publish(next()).failed().says("set `AWS_ACCESS_KEY_ID`");
+    let mut keyless = Server::command(&world.variable("AWS_ACCESS_KEY_ID", ""), world.registry());
+    Outcome::new(keyless.output().unwrap(), &world.path("")).failed().says("set `AWS_ACCESS_KEY_ID`");
     let wrong = world.variable("AWS_SECRET_ACCESS_KEY", "mistyped-secret");
     for outcome in [wrong.publish(next()), wrong.user("other").refused(["install", "first"])] {
         let shown = outcome.failed().says("SignatureDoesNotMatch").to_string();
         assert!(!shown.contains("mistyped-secret") && !shown.contains("X-Amz"), "{shown}");
     }
+    let misled = Server::start(&wrong, &world.registry());
+    reader(&misled).refused(["install", "first"]).says("SignatureDoesNotMatch").says("tell whoever runs the server");
     let misspelt = outside::check("s3://skils", &weed.credentials).unwrap_err();
     assert!(misspelt.message.contains("NoSuchBucket"), "{misspelt}");
 
@@ -292,19 +206,26 @@ fn a_tarball_stays_until_its_last_release_is_purged() {
 }
 
 #[test]
-fn two_replicas_share_one_bucket() {
+fn two_replicas_share_tarballs_and_reports_through_one_bucket() {
     let Some(weed) = Weed::start() else { return };
     let world = &weed.world;
-    let [first, second] = ["first", "second"].map(|data| {
-        let mut command = world.command(program("skillpkg-server"));
-        command.args(["--listen", "127.0.0.1:0", "--public", "--registry"]);
-        Server::spawn(
-            command.arg(format!("git+file://{}", world.registry().display())).arg("--data").arg(world.path(data)),
-        )
-    });
-    world.variable("SKILL_REPO_URL", &first.url).publish([Skill::new("shared@1.0.0")]).ok();
+    let url = format!("git+file://{}", world.registry().display());
+    let replica = || Server::spawn(Server::command(world, &url).arg("--public"));
+    let through = |server: &Server| world.variable("SKILL_REPO_URL", &server.url);
+    let (first, second) = (replica(), replica());
+    through(&first).install([Skill::function("shared@1.0.0", "def run():\n    return {}\n")]);
     reader(&second).run(["install", "shared"]).ok();
     assert_eq!(weed.bucket().list("").unwrap(), [tarball_path(world, "shared")]);
-    world.variable("SKILL_REPO_URL", &second.url).run(["yank", "shared@1.0.0", "--purge"]).ok();
-    assert!(weed.bucket().list("").unwrap().is_empty());
+
+    for server in [&first, &second] {
+        world.call("shared", serde_json::json!({}), &[]);
+        through(server).run(["report"]).ok();
+    }
+    assert_eq!(weed.bucket().list("reports/").unwrap().len(), 1);
+    for server in [&first, &replica()] {
+        assert_eq!(through(server).run(["info", "shared", "--json"]).ok().json()["projects"][0]["calls"], 2);
+    }
+
+    through(&second).run(["yank", "shared@1.0.0", "--purge"]).ok();
+    assert!(weed.bucket().list("packages/").unwrap().is_empty());
 }

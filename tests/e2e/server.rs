@@ -1,4 +1,4 @@
-//! The command line against `skillpkg-server` and a static server. The protocol is tested in `index-server/tests`.
+//! The command line against `skillpkg-server` and a static server. The protocol is tested in `remotes`.
 
 use std::thread;
 

@@ -1,10 +1,14 @@
 //! A scratch world with users, projects and registries, and ways to run the programs in it.
 
 mod files;
+mod help;
 mod outcome;
 mod proxy;
 mod server;
+mod settings;
 mod skill;
+pub mod strace;
+pub mod weed;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -14,7 +18,8 @@ use std::sync::Arc;
 pub use files::{files_in, read, write};
 pub use outcome::Outcome;
 pub use proxy::CountingProxy;
-pub use server::Server;
+pub use server::{Server, free_port};
+pub use settings::{installed, is_thorough, skip};
 pub use skill::Skill;
 use tempfile::TempDir;
 
