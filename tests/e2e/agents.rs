@@ -146,7 +146,7 @@ fn what_another_installer_left_is_adopted_if_identical_and_else_untouched() {
         }
         let whole = world.read(CLAUDE);
         world.write(CLAUDE, "mine");
-        world.refused(["install", "notes", "--force"]).says("did not install this folder");
+        world.refused(["install", "notes", "--force"]).says("did not install this folder").says("SKILL.md: modified");
         world.write(CLAUDE, whole);
         world.run(["install", "notes"]).ok();
         publish_next(&world);
@@ -168,7 +168,7 @@ fn delivered_copies_stay_out_of_git_and_publishing_and_own_skills_do_not() {
     let report = world.run(["publish", ".", "--json"]).ok();
     assert!(report.stdout.contains("mine") && !report.stdout.contains("notes"), "{report}");
     world.run(["remove", "notes"]).ok();
-    assert_eq!(world.read(".agents/skills/.gitignore"), "*.tmp\r\n*.bak\n");
+    assert_eq!(world.read(".agents/skills/.gitignore"), "*.tmp\r\n*.bak\r\n");
 }
 
 #[test]
@@ -253,7 +253,8 @@ fn a_cloned_journal_or_record_reaches_nothing_outside_the_project() {
         world.run(["install", "--force"]).ok();
 
         let docks = json!([{ "folder": folder, "swaps": [{ "name": "notes", "back_up": false }] }]);
-        let journal = json!({ "format": 1, "env": "dev", "swaps": [], "docks": docks });
+        let mut journal = json!({ "format": 1, "env": "dev", "is_rollback": false, "swaps": [], "docks": docks });
+        (journal["place"], journal["began"]) = (record["place"].clone(), record["checked"].clone());
         world.write(".skillpkg/.stage/journal.json", journal.to_string());
         world.refused(["install"]).says("outside the project");
         assert_eq!(files_in(&world.path("outside")), before);

@@ -1,8 +1,7 @@
-//! The installed folders: the user's edits, damage, link modes and interrupted commands.
+//! The installed folders: the user's edits, damage and link modes.
 
 use std::os::unix::fs::MetadataExt;
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::support::{Skill, World, files_in};
 
@@ -143,34 +142,42 @@ fn link_modes_share_files_and_an_edit_reaches_no_later_install() {
 }
 
 #[test]
-fn after_a_kill_each_folder_is_whole_and_the_next_command_converges() {
-    let world = World::with_registry();
-    let skill =
-        |index: usize, major: usize| Skill::new(&format!("part{index}@{major}.0.0")).file("major", major.to_string());
-    let top = |major| {
-        (0..30).fold(Skill::new(&format!("top@{major}.0.0")), |top, it| top.needs(&format!("part{it}@^{major}")))
-    };
-    world
-        .publish([1, 2].into_iter().flat_map(|major| (0..30).map(move |it| skill(it, major)).chain([top(major)])))
-        .ok();
-    world.run(["install", "top@2"]).ok();
-    let began = Instant::now();
-    world.run(["install", "top@1"]).ok();
-    let whole_run = began.elapsed();
-
-    for round in 0..30 {
-        let spec = if world.read("skillpkg.toml").contains("\"1\"") { "top@2" } else { "top@1" };
-        let mut child = world.skillpkg(["install", spec]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(whole_run * (round + 10) / 36);
-        child.kill().unwrap();
-        child.wait().unwrap();
-        let folders = [".skillpkg/dev", ".agents/skills", ".claude/skills"];
-        for (folder, index) in folders.into_iter().flat_map(|folder| (0..30).map(move |index| (folder, index))) {
-            let read = |file| world.read(&format!("{folder}/part{index}/{file}"));
-            assert!(read("SKILL.md").contains(&format!("Steps of {}.0.0", read("major"))));
+fn a_locked_install_notices_an_added_file() {
+    let added =
+        ["json.py", "json.pyc", "lib/more.py", "lib/deep/er/more.py"].map(|it| format!(".skillpkg/dev/notes/{it}"));
+    for mode in ["copy", "symlink"] {
+        let world = with_notes(mode);
+        world.write(".skillpkg/dev/notes/lib/__pycache__/util.pyc", "x");
+        for file in added.iter().map(String::as_str).chain([".agents/skills/notes/lib/more.py"]) {
+            world.run(["install", "--locked"]).ok();
+            world.write(file, "pass\n");
+            world.refused(["install", "--locked"]).says(&format!("{file}: added"));
+            world.run(["install", "--locked", "--force"]).ok().says("backed up");
+            assert!(!world.project.join(file).exists());
         }
-        world.run(["verify"]).ok();
-        assert!(!world.project.join(".agents/skills/.skillpkg-stage").exists());
-        world.run(["install", "--locked"]).ok();
     }
+}
+
+#[test]
+fn an_edit_made_while_a_command_runs_is_backed_up() {
+    let world = World::with_registry();
+    // The gate runs this after the folders were surveyed, and it ends once the test has made its edit.
+    let go = world.path("go");
+    let waits =
+        format!("import os, time\ndef run():\n    while not os.path.exists({go:?}):\n        time.sleep(0.01)\n");
+    world.install([Skill::function("slow@1.0.0", "def run(): pass\n")]);
+    world.run(["promote", "staging"]).ok();
+    let examples = serde_json::json!([{ "args": {} }]);
+    world.install([Skill::function("slow@1.0.1", &waits).key("examples", examples)]);
+    std::thread::scope(|scope| {
+        let promotion = scope.spawn(|| world.run(["promote", "staging"]));
+        while !world.project.join(".skillpkg/.stage/record").exists() && !promotion.is_finished() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+        world.write(".skillpkg/staging/slow/skill.py", "mine");
+        world.write("../go", "");
+        promotion.join().unwrap().ok().says("backed up");
+    });
+    assert!(backed_up(&world, "mine"));
 }

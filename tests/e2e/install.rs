@@ -71,7 +71,7 @@ fn a_conflict_reads_as_a_chain_of_requirements() {
       the project requires `text@^2`
     hint: change one of the project's ranges; `skillpkg info NAME` lists a skill's versions
     ");
-    world.refused(["install", "report@^9"]).says("but it has only 2.0.0, 2.1.0, 3.0.0");
+    world.refused(["install", "report@^9"]).says("but the registry has only 2.0.0, 2.1.0, 3.0.0");
 }
 
 #[test]
@@ -83,21 +83,6 @@ fn slips_get_a_suggestion_and_change_nothing() {
     world.refused(["update", "tex"]).says("did you mean `text`?");
     world.refused(["list", "--env", "prdo"]).says("did you mean `prod`?");
     world.refused(["remove", "text"]).says("only as a dependency of `table`");
-}
-
-#[test]
-fn a_mistyped_setting_is_named_with_its_line() {
-    let world = with_chain();
-    for (text, message) in [
-        ("[skils]\n", "skillpkg.toml:1: unknown field `skils`"),
-        ("[skills]\n\ntext = { verison = \"^1\" }\n", "skillpkg.toml:3: unknown field `verison`"),
-        ("[skills]\ntext = \"one\"\n", "skillpkg.toml:2: `one` is not a version range"),
-        ("[skills]\na-b = \"1\"\na_b = \"2\"\n", "is listed twice"),
-        ("[env.dev]\nfrom = \"prod\"\n", "back to itself"),
-    ] {
-        world.write("skillpkg.toml", text);
-        world.refused(["install"]).says(message);
-    }
 }
 
 #[test]

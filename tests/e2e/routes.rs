@@ -184,6 +184,18 @@ fn one_shot_calls_halt_a_route_too() {
 }
 
 #[test]
+fn a_halt_that_cannot_be_recorded_says_so_and_holds_while_the_server_runs() {
+    let world = with_failing_replacement();
+    // Permissions do not bind root, but a folder in a file's place does.
+    let halts = skillpkg_format::installed::Layout { project: world.project.clone() }.halts(&"dev".parse().unwrap());
+    fs_err::create_dir(halts.with_extension("outcomes")).unwrap();
+    world.run(["call", "query", "--args", r#"{"order_id": "7"}"#]).failed().says("the route from `query` cannot halt");
+    let serving = Serving::start(&world);
+    assert_eq!((0..30).filter(|_| serving.call("t", r#"{"order_id": "7"}"#)["status"] == "error").count(), 20);
+    assert!(!halts.exists());
+}
+
+#[test]
 fn prod_moves_only_by_promotion_and_back_by_rollback() {
     let world = with_query();
     promote_all(&world);
@@ -356,4 +368,16 @@ fn the_route_of_instructions_swaps_the_folder_that_agents_see() {
     world.run(["verify"]).ok();
     world.run(["rollback", "dev"]).ok();
     assert_eq!(seen(), [true, false]);
+}
+
+#[test]
+fn a_changed_constraint_that_cannot_be_judged_is_shown() {
+    let world = World::with_registry();
+    let skill = |id: &str, pattern: &str| {
+        let parameters = json!({ "type": "object", "properties": { "id": { "type": "string", "pattern": pattern } } });
+        Skill::function(id, "def run(id): return id\n").key("parameters", parameters)
+    };
+    world.publish([skill("before@1.0.0", "^[a-z]+$"), skill("after@1.0.0", "^[0-9]+$")]).ok();
+    world.run(["install", "before"]).ok();
+    world.run(["cutover", "before", "--to", "after", "--percent", "10"]).ok().says("may not fit").says("pattern");
 }

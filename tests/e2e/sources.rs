@@ -336,3 +336,17 @@ fn init_takes_over_a_skills_lock() {
     world.run(["install", "--locked"]).ok();
     assert_eq!(names(&world), ["a", "b", "c", "d"]);
 }
+
+#[test]
+fn a_spec_that_could_be_a_folder_is_not_taken_for_a_strangers_repository() {
+    let world = world();
+    Host::new(&world, "tools", &["pdf"]);
+    skill(&world.project.join("acme/tools"), "mine", "mine");
+    for spec in ["acme/tools", "acme/tolls", "acme/"] {
+        world.refused(["install", spec]).says(&format!("write `./{spec}` for the folder"));
+    }
+    world.run(["install", "github:acme/tools"]).ok().says("pdf");
+    for spec in ["pdf==1.0", "pdf>=1", "1.0.0"] {
+        world.refused(["install", spec]).says("write `NAME@RANGE`");
+    }
+}

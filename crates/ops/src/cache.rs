@@ -1,5 +1,6 @@
 //! Measuring and emptying the cache.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use skillpkg_format::Result;
@@ -26,7 +27,11 @@ pub fn clean(home: &Home) -> Result<u64> {
     let bytes = size(home)?;
     for entry in entries(&home.cache)? {
         let remove = if entry.file_type()?.is_dir() { fs_err::remove_dir_all } else { fs_err::remove_file };
-        if_found(remove(entry.path()))?;
+        match remove(entry.path()) {
+            // Another command is filling it anew.
+            Err(fault) if fault.kind() == ErrorKind::DirectoryNotEmpty => {}
+            removed => drop(if_found(removed)?),
+        }
     }
     Ok(bytes)
 }

@@ -27,6 +27,7 @@ pub struct ChangeOptions {
 }
 
 pub fn apply(session: &mut Session, mut plan: Plan, options: ChangeOptions) -> Result<Outcome> {
+    session.warn_of_idle_settings(&plan.lock);
     let mut packages = Packages::new(session, &options.host);
     packages.pin(&mut plan, session.observer);
     let is_gated = session.env.from.is_some() && !options.is_retreat && plan.changes_lock();

@@ -1,7 +1,7 @@
 //! Steering a route by hand, and how each route is doing.
 
 use serde::Serialize;
-use skillpkg_format::interface;
+use skillpkg_format::interface::{self, Verdict};
 use skillpkg_format::lock::{self, Lock, Route};
 use skillpkg_format::{Name, Observer, Result, error};
 use skillpkg_project::{Cutover, Environment, Outcome, Plan, Project, Session, Steering};
@@ -50,12 +50,22 @@ fn check_fit(session: &mut Session, route: &Route, old: &Lock, plan: &Plan, forc
         deploy::describe_locked(&session.project, skill, folders[&skill.name].clone())
     };
     let (before, after) = (describe(old, from)?, describe(&plan.lock, to)?);
-    let faults = interface::misfits((&before.0, &before.1), (&after.0, &after.1), &route.map)?;
+    let (before, after) = ((&*before.0, &before.1), (&*after.0, &after.1));
+    let faults = interface::misfits(before, after, &route.map)?;
+    let doubts = interface::compare(before, after, &route.map).into_iter().filter(|it| it.verdict == Verdict::Warning);
+    let doubts: Vec<_> = doubts.map(|it| error!(Invalid, "{}", it.what)).collect();
+    if !doubts.is_empty() {
+        let warning = error!(Invalid, "`{}` may not fit every caller of `{}`", route.to, route.from);
+        session.observer.warn(warning.with_details(doubts).hint("check these changes before you raise its share"));
+    }
     if faults.is_empty() {
         return Ok(());
     }
     let report = error!(Invalid, "`{}` does not fit the callers of `{}`", route.to, route.from).with_details(faults);
-    if force && from.kind == to.kind {
+    if from.kind != to.kind {
+        return Err(report.hint(format!("choose a skill of the same kind as `{}`", route.from)));
+    }
+    if force {
         session.observer.warn(report);
         return Ok(());
     }

@@ -8,9 +8,9 @@ use skillpkg_format::{Kind, Name, Range, Requirement, Result, error};
 use skillpkg_registry::client::Scope as Reach;
 
 use crate::edit::Editor;
-use crate::plan::Asked;
 use crate::registries::default_name;
 use crate::settings::Want;
+use crate::settle::Asked;
 use crate::solve::{Preferences, Root};
 use crate::{Plan, Session};
 
@@ -88,6 +88,10 @@ impl Session<'_> {
         let can_start = matches!(cutover.steering, Steering::Set { .. } | Steering::Finish);
         let skill = match (current, &cutover.to, lock.skill(from)) {
             (Some(current), None, _) => return Ok(current.clone()),
+            // A finished route has dropped its skill, and the command that finished it may be repeated.
+            (Some(current), Some(to), None) if current.to == to.name => {
+                return Ok(Route { range: to.range.clone().unwrap_or(current.range.clone()), ..current.clone() });
+            }
             (_, _, Some(skill)) if skill.kind == Kind::Library => {
                 return Err(error!(Invalid, "`{from}` is a library, and routes move calls, never imports")
                     .hint("the skills that import it must move to its replacement"));

@@ -1,8 +1,10 @@
 //! Changes to `skillpkg.toml` that keep its comments, order and line ends.
 
+use std::ops::Range;
+
 use skillpkg_format::grant::Grant;
 use skillpkg_format::{Name, Result, error};
-use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
+use toml_edit::{Document, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use crate::Project;
 use crate::settings::Want;
@@ -15,8 +17,19 @@ pub struct Editor {
 /// The key in `table` that spells `name`, else `name` itself.
 fn key_for(table: &dyn TableLike, name: &str) -> String {
     let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
-    let same = |key: &&str| key.len() == name.len() && key.bytes().map(fold).eq(name.bytes().map(fold));
+    let same = |key: &&str| key.trim().len() == name.len() && key.trim().bytes().map(fold).eq(name.bytes().map(fold));
     table.iter().map(|(key, _)| key).find(same).unwrap_or(name).to_owned()
+}
+
+/// Where in `text` the value at `keys` is; failing that, the nearest table above it.
+pub fn span_of(text: &str, keys: &[&str]) -> Option<Range<usize>> {
+    let document = Document::parse(text).ok()?;
+    let (mut item, mut span) = (document.as_item(), None);
+    for key in keys {
+        let Some((key, inner)) = item.as_table_like().and_then(|it| it.get_key_value(&key_for(it, key))) else { break };
+        (item, span) = (inner, inner.as_value().and_then(Value::span).or(key.span()).or(span));
+    }
+    span
 }
 
 /// Sets a value, keeping the comment beside the old one.
@@ -74,12 +87,42 @@ impl Editor {
         };
         let table = self.table(&path_of(env, "skills"));
         let key = key_for(table, name.as_str());
-        set(table, &key, value);
+        let Some(Item::Table(own)) = table.get_mut(&key) else { return set(table, &key, value) };
+        // A skill that has a table of its own keeps it, and the comments in it.
+        let fields = match value {
+            Value::InlineTable(fields) => fields,
+            range => InlineTable::from_iter([("version", range)]),
+        };
+        own.retain(|key, _| fields.contains_key(key));
+        fields.into_iter().for_each(|(key, value)| set(own, &key, value));
     }
 
     pub fn remove_skill(&mut self, env: Option<&Name>, name: &Name) {
-        let table = self.table(&path_of(env, "skills"));
-        table.remove(&key_for(table, name.as_str()));
+        self.remove(&path_of(env, "skills"), name);
+    }
+
+    /// Removes an entry, and keeps the comment lines above it: they may head a group, or be entries in waiting.
+    fn remove(&mut self, path: &[&str], name: &Name) {
+        let table = self.table(path);
+        let key = key_for(table, name.as_str());
+        let above = table.get_key_value(&key).and_then(|(key, item)| match item {
+            Item::Table(own) => own.decor().prefix(),
+            _ => key.leaf_decor().prefix(),
+        });
+        let comments = above.and_then(|it| it.as_str()).filter(|it| it.contains('#')).map(str::to_owned);
+        let before = comments.as_ref().map(|_| self.document.to_string());
+        self.table(path).remove(&key);
+        let Some((comments, before)) = comments.zip(before) else { return };
+        // The comments go back at the first line that differs.
+        let after = self.document.to_string();
+        let lines = before.split_inclusive('\n').zip(after.split_inclusive('\n'));
+        let (head, tail) = after.split_at(lines.take_while(|(old, new)| old == new).map(|(old, _)| old.len()).sum());
+        let comments = comments.replace('\r', "");
+        let comments = comments.trim_end_matches([' ', '\t']);
+        let comments = if head.ends_with("\n\n") { comments.trim_start_matches('\n') } else { comments };
+        if let Ok(document) = [head, comments, tail].concat().parse() {
+            self.document = document;
+        }
     }
 
     /// Sets the keys that `grant` has, and leaves the others.
@@ -92,8 +135,7 @@ impl Editor {
     }
 
     pub fn remove_grant(&mut self, env: Option<&Name>, name: &Name) {
-        let table = self.table(&path_of(env, "grants"));
-        table.remove(&key_for(table, name.as_str()));
+        self.remove(&path_of(env, "grants"), name);
     }
 
     /// Sets the default registry of the project, or of `env`. An `id` beside the old location stays.
@@ -102,6 +144,7 @@ impl Editor {
             Some(env) => (self.table(&["env", env.as_str()]), "registry"),
             None => (self.table(&["registries"]), "default"),
         };
+        let key = &key_for(table, key);
         match table.get_mut(key).and_then(Item::as_table_like_mut) {
             Some(setting) => set(setting, "url", location.into()),
             None => set(table, key, location.into()),

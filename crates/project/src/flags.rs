@@ -7,7 +7,7 @@ use skillpkg_format::log::Deprecation;
 use skillpkg_format::{Error, Kind, Name, Observer, Requirement, Result, error};
 use skillpkg_registry::client::Scope;
 
-use crate::plan::Asked;
+use crate::settle::Asked;
 use crate::solve::Preferences;
 use crate::{Environment, Plan, Session};
 

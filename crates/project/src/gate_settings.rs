@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::Environment;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct GateSettings {
     /// Whether skills may come from a path; true except in prod.

@@ -7,7 +7,7 @@ use skillpkg_format::grant::Grant;
 use skillpkg_format::{Name, Result};
 
 use crate::edit::Editor;
-use crate::{Environment, Project, Scope, Session, install};
+use crate::{Environment, Project, Scope, Session, links, settings};
 
 impl Project {
     fn written_grant(&self, env: Option<&Environment>, name: &Name) -> Grant {
@@ -19,7 +19,7 @@ impl Project {
     pub fn grant(&self, env: &Environment, name: &Name) -> Grant {
         let mut grant = self.written_grant(Some(env), name);
         for path in grant.read.iter_mut().chain(&mut grant.write).flatten() {
-            *path = self.root().join(&path);
+            *path = self.root().join(settings::with_slashes(&path.to_string_lossy()));
         }
         grant
     }
@@ -67,7 +67,7 @@ impl Session<'_> {
             }
         }
         let path = self.project.settings_path();
-        install::refuse_link(&path)?;
+        links::refuse_link(&path)?;
         disk::replace(&path, editor.text().as_bytes(), Durability::Flushed)
     }
 }

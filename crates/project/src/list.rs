@@ -1,7 +1,7 @@
 //! What an environment's lock holds, and whether each skill is ready to use.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use skillpkg_format::installed::Installed;
@@ -15,6 +15,7 @@ use crate::Session;
 pub struct Listed {
     pub name: Name,
     pub version: Version,
+    #[serde(serialize_with = "lossily")]
     pub path: PathBuf,
     pub status: Status,
     /// With `dependency_missing`: what is missing, and how to get it.
@@ -29,6 +30,11 @@ pub struct Listed {
     pub deprecated: Option<Deprecation>,
     #[serde(skip)]
     pub locked: LockedSkill,
+}
+
+/// JSON has no way to hold a folder's name that is not UTF-8.
+fn lossily<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

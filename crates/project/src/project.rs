@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::installed::Layout;
 use skillpkg_format::lock::Lock;
-use skillpkg_format::{Name, Result, error};
+use skillpkg_format::{Error, Name, Observer, Result, error};
 
 use crate::edit::Editor;
-use crate::install::places;
+use crate::gate_settings::GateSettings;
+use crate::plan::listing;
 use crate::settings::{self, EnvSettings, Settings};
+use crate::{links, sources};
 
 /// The environments that need no declaring, each promoted from the one before.
-const BUILT_IN: [&str; 3] = ["dev", "staging", "prod"];
+pub(crate) const BUILT_IN: [&str; 3] = ["dev", "staging", "prod"];
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -57,21 +59,40 @@ impl Project {
 
     /// The project at `root`; one with no `skillpkg.toml` has default settings.
     pub fn read(root: &Path) -> Result<Self> {
-        Self::from_text(Layout { project: root.to_owned() }, disk::read_text(&root.join(settings::FILE))?)
+        Self::from_text(Layout { project: root.to_owned() }, links::read_text(&root.join(settings::FILE))?)
     }
 
     pub(crate) fn from_text(layout: Layout, text: Option<String>) -> Result<Self> {
         let settings = Settings::parse(text.as_deref().unwrap_or(""), &layout.project.join(settings::FILE))?;
         let project = Self { layout, settings, text };
-        places::listed(project.settings.agents.as_deref()).map_err(|error| error.at(project.settings_path()))?;
-        for name in project.settings.env.keys() {
-            project.upstreams(name).map_err(|error| error.at(project.settings_path()))?;
-        }
+        project.settings.env.keys().try_for_each(|name| project.check_environment(name))?;
         Ok(project)
     }
 
-    /// Writes a first `skillpkg.toml`.
-    pub fn create(root: &Path, registry: Option<&str>) -> Result<()> {
+    fn check_environment(&self, name: &Name) -> Result<()> {
+        let place = |fault, keys: &[&str]| self.locate(fault, &[&["env", name.as_str()], keys].concat());
+        let is_gated = !self.upstreams(name).map_err(|fault| place(fault, &["from"]))?.is_empty();
+        let gate = &self.settings.env[name].gate;
+        if !is_gated && *gate != GateSettings::default() {
+            let fault = error!(Invalid, "`{name}` is promoted from no environment, so its `gate` would never apply")
+                .hint(format!("set `from` in `[env.{name}]`, or move the gate to `staging` or `prod`"));
+            return Err(place(fault.suggest(name.as_str(), &BUILT_IN[1..]), &["gate"]));
+        }
+        if let Some(share) = gate.min_success.filter(|share| !(0.0..=1.0).contains(share)) {
+            let fault = error!(Invalid, "`min-success` of `{name}` is {share}");
+            return Err(place(fault.hint("write a share between 0 and 1, such as `0.95`"), &["gate", "min-success"]));
+        }
+        Ok(())
+    }
+
+    /// `fault`, at the line of `skillpkg.toml` that has the value at `keys`.
+    pub(crate) fn locate(&self, fault: Error, keys: &[&str]) -> Error {
+        settings::locate(fault, self.text.as_deref().unwrap_or_default(), &self.settings_path(), keys)
+    }
+
+    /// Writes a first `skillpkg.toml`, with the skills of a `skills-lock.json` in `root`. Returns those that it took,
+    /// and warns of each other.
+    pub fn create_importing(root: &Path, registry: Option<&str>, observer: &dyn Observer) -> Result<Vec<Name>> {
         let project = Self::read(root)?;
         if project.exists() {
             return Err(error!(Invalid, "this project already exists")
@@ -82,8 +103,11 @@ impl Project {
         if let Some(registry) = registry {
             editor.set_registry(None, registry);
         }
+        let imported = sources::import(root, observer)?;
+        imported.iter().for_each(|(name, want)| editor.set_skill(None, name, want));
         fs_err::create_dir_all(root)?;
-        disk::replace(&project.settings_path(), editor.text().as_bytes(), Durability::Flushed)
+        disk::replace(&project.settings_path(), editor.text().as_bytes(), Durability::Flushed)?;
+        Ok(imported.into_keys().collect())
     }
 
     pub fn root(&self) -> &Path {
@@ -108,7 +132,7 @@ impl Project {
 
     /// The built-in environments, then the project's own.
     pub fn environment_names(&self) -> Vec<Name> {
-        let own = self.settings.env.keys().filter(|name| !BUILT_IN.contains(&name.as_str()));
+        let own = self.settings.env.keys().filter(|name| built_in().all(|it| it != **name));
         built_in().chain(own.cloned()).collect()
     }
 
@@ -117,13 +141,17 @@ impl Project {
         let names = self.environment_names();
         let wanted = name.unwrap_or(&names[0]);
         let Some(position) = names.iter().position(|name| name == wanted) else {
+            let hint =
+                format!("choose one of {}, or declare `[env.{wanted}]` in `{}`", listing(&names), settings::FILE);
             return Err(error!(NotFound, "no environment is named `{wanted}`")
-                .hint(format!("declare it in `{}` with `[env.{wanted}]`", settings::FILE))
+                .hint(hint)
                 .suggest(wanted.as_str(), &names));
         };
         let settings = self.settings.env.get(wanted).cloned().unwrap_or_default();
         let built_in_upstream = (1..BUILT_IN.len()).contains(&position).then(|| names[position - 1].clone());
-        Ok(Environment { name: names[position].clone(), from: settings.from.clone().or(built_in_upstream), settings })
+        let as_declared = |from: &Name| names.iter().find(|name| *name == from).unwrap_or(from).clone();
+        let from = settings.from.as_ref().map(as_declared).or(built_in_upstream);
+        Ok(Environment { name: names[position].clone(), from, settings })
     }
 
     /// The environments that `name` is promoted from, nearest first.
@@ -142,7 +170,8 @@ impl Project {
     }
 
     pub fn lock(&self, env: &Name) -> Result<Option<Lock>> {
-        Lock::read(&self.layout.lock(env))
+        let path = self.layout.lock(env);
+        links::read_text(&path)?.map(|text| Lock::parse(&text, &path)).transpose()
     }
 
     /// The nearest environment upstream of `env` that has a lock, and that lock.

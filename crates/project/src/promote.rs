@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState, SkillSet, Source};
 use skillpkg_format::{Error, Name, Result, error};
 
-use crate::plan::{Asked, listing};
+use crate::plan::listing;
 use crate::routes::Routes;
 use crate::settings::Want;
+use crate::settle::Asked;
 use crate::solve::{Preferences, Root};
 use crate::{Plan, Session};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use skillpkg_format::lock::{Lock, LockedSkill, Source};
 use skillpkg_format::log::{Deprecation, Published, SkillLog};
-use skillpkg_format::{Digest, Name, Result, disk, error, text};
+use skillpkg_format::{Digest, Name, Result, disk, error};
 use skillpkg_registry::Location;
 use skillpkg_registry::client::{Access, Client};
 
@@ -53,7 +53,8 @@ impl RegistryChoice {
         let configured = match &env.settings.registry {
             Some(setting) => Some(match self.named(project, &setting.url)? {
                 Some((location, id)) => (location, setting.id.or(id)),
-                None => address(setting, project.root())?,
+                None => address(setting, project.root())
+                    .map_err(|it| project.locate(it, &["env", env.name.as_str(), "registry"]))?,
             }),
             None => self.named(project, "default")?,
         };
@@ -71,13 +72,11 @@ impl RegistryChoice {
     fn named(&self, project: &Project, name: &str) -> Result<Option<Address>> {
         let Ok(name) = name.parse::<Name>() else { return Ok(None) };
         if let Some(setting) = project.settings.registries.get(&name) {
-            return address(setting, project.root()).map(Some).map_err(|error| error.at(project.settings_path()));
+            return address(setting, project.root()).map(Some);
         }
         let path = self.access.home.config.join("config.toml");
-        let user: UserSettings = text::from_toml(&disk::read_text(&path)?.unwrap_or_default(), &path)?;
-        settings::check_format(user.format, &path)?;
-        let setting = user.registries.get(&name);
-        setting.map(|it| address(it, &self.access.home.config).map_err(|error| error.at(&path))).transpose()
+        let user = UserSettings::parse(&disk::read_text(&path)?.unwrap_or_default(), &path)?;
+        user.registries.get(&name).map(|it| address(it, &self.access.home.config)).transpose()
     }
 
     /// Takes `--registry` away if it is a name from `[registries]`, and returns that name.

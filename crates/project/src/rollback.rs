@@ -1,12 +1,11 @@
 //! Planning a rollback: the lock as it was before its last change, from `.skillpkg/` or else from git.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use skillpkg_format::lock::Lock;
 use skillpkg_format::{Result, disk, error, text};
 
-use crate::{Plan, Session};
+use crate::{Plan, Session, git};
 
 /// How many commits that touch the lock may leave its meaning as it is.
 const MOST_COMMITS: &str = "--max-count=100";
@@ -16,13 +15,18 @@ impl Session<'_> {
     pub fn plan_rollback(&mut self, revision: Option<&str>) -> Result<(String, Plan)> {
         self.project.require_existing()?;
         // A named revision can also mend a lock that no longer reads.
-        let before = if revision.is_some() { self.lock().ok().flatten() } else { Some(self.existing_lock()?) };
+        let before = if revision.is_some() { self.lock().ok().flatten() } else { self.lock()? };
         let (origin, mut lock) = match (revision, &before) {
-            (None, Some(current)) => self.previous_lock(current)?,
-            (revision, _) => {
-                let revision = revision.unwrap_or("HEAD");
-                (format!("git revision `{revision}`"), self.lock_at(revision)?)
+            // Whoever repeats a rollback that was stopped does not mean to undo it.
+            (None, Some(current)) if self.rolled_back.as_ref() == Some(&self.env.name) => {
+                ("the lock that the interrupted rollback chose".into(), current.clone())
             }
+            (None, Some(current)) => self.previous_lock(current)?,
+            (None, None) => {
+                return Err(error!(NotFound, "`{}` has no lock, so there is nothing to go back from", self.env.name)
+                    .hint("if its lock was deleted, `--to GIT_REV` restores it from git"));
+            }
+            (Some(revision), _) => (format!("git revision `{revision}`"), self.lock_at(revision)?),
         };
         // The clock has run on, so a ramp that comes back would come back at full share.
         let running = before.as_ref().map_or(&[][..], |before| &before.routes);
@@ -36,7 +40,7 @@ impl Session<'_> {
                 .hint("restore `skillpkg.toml` too, or the next `skillpkg install` moves the lock again"),
             );
         }
-        Ok((origin, Plan { before, lock, repin: None, settings: None }))
+        Ok((origin, Plan { before, lock, is_rollback: true, ..Plan::default() }))
     }
 
     fn previous_lock(&self, current: &Lock) -> Result<(String, Lock)> {
@@ -48,7 +52,10 @@ impl Session<'_> {
             return Ok(("its lock before the last change".into(), Lock::parse(&text, &path)?));
         }
         let file = format!("./{}", self.lock_file_name());
-        let commits = self.git(&["rev-list", "--first-parent", "--abbrev-commit", MOST_COMMITS, "HEAD", "--", &file]);
+        let commits = git::ask(
+            self.project.root(),
+            &["rev-list", "--first-parent", "--abbrev-commit", MOST_COMMITS, "HEAD", "--", &file],
+        );
         for commit in String::from_utf8_lossy(&commits.unwrap_or_default()).lines() {
             match self.lock_at(commit) {
                 Ok(lock) if lock != *current => return Ok((format!("commit {commit}"), lock)),
@@ -66,20 +73,12 @@ impl Session<'_> {
 
     fn lock_at(&self, revision: &str) -> Result<Lock> {
         let object = format!("{revision}:./{}", self.lock_file_name());
-        let bytes = self.git(&["cat-file", "blob", "--end-of-options", &object]).map_err(|error| {
-            error
-                .context(format!("git has no `{}` at `{revision}`", self.lock_file_name()))
-                .hint("`git log` lists the revisions")
-        })?;
+        let bytes =
+            git::ask(self.project.root(), &["cat-file", "blob", "--end-of-options", &object]).map_err(|error| {
+                error
+                    .context(format!("git has no `{}` at `{revision}`", self.lock_file_name()))
+                    .hint("name a revision of the project's git repository in which the lock is committed")
+            })?;
         Lock::parse(&text::decode(&bytes, Path::new(&object))?, Path::new(&object))
-    }
-
-    fn git(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let output = Command::new("git").args(arguments).current_dir(self.project.root()).stdin(Stdio::null()).output();
-        let output = output.map_err(|fault| error!(Io, "cannot run `git`: {fault}"))?;
-        if output.status.success() {
-            return Ok(output.stdout);
-        }
-        Err(error!(NotFound, "{}", String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("fatal: ")))
     }
 }

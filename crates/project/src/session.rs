@@ -8,10 +8,11 @@ use skillpkg_format::lock::Lock;
 use skillpkg_format::{Error, Name, Observer, Result, error};
 use skillpkg_registry::client::{Access, Client};
 
+use crate::install::Commit;
 use crate::install::places::Reach;
 use crate::registries::Registries;
 use crate::sources::Memo;
-use crate::{Environment, Project, RegistryChoice, install};
+use crate::{Environment, Project, RegistryChoice, install, links};
 
 pub struct Session<'a> {
     pub project: Project,
@@ -29,6 +30,8 @@ pub struct Session<'a> {
     pub(crate) needs_fresh_logs: bool,
     /// Why the cache stands in for a registry, if it does.
     pub(crate) outage: Option<Error>,
+    /// The environment whose interrupted rollback this command has just finished.
+    pub(crate) rolled_back: Option<Name>,
     /// The project's folder, locked: the system frees it however the process ends, and it leaves no file.
     _turn: fs_err::File,
 }
@@ -56,7 +59,9 @@ impl<'a> Session<'a> {
             turn.file().lock()?;
         }
         let reach = Reach { root: root.to_owned(), anywhere: user.is_some() };
-        install::recover(&Layout { project: root.to_owned() }, &reach, observer)?;
+        let layout = Layout { project: root.to_owned() };
+        links::refuse_in(&layout)?;
+        let rolled_back = Commit { layout: &layout, reach: &reach, observer }.recover()?;
         let project = Project::read(root)?;
         let env = project.environment(env)?;
         Ok(Self {
@@ -70,6 +75,7 @@ impl<'a> Session<'a> {
             inventory: None,
             needs_fresh_logs: false,
             outage: None,
+            rolled_back,
             _turn: turn,
         })
     }
@@ -87,8 +93,10 @@ impl<'a> Session<'a> {
     pub fn existing_lock(&self) -> Result<Lock> {
         self.project.require_existing()?;
         self.lock()?.ok_or_else(|| {
-            error!(NotFound, "`{}` has no lock", self.env.name)
-                .hint(format!("run `skillpkg install{}`", self.env.option()))
+            error!(NotFound, "`{}` has no lock", self.env.name).hint(match self.env.from {
+                Some(_) => format!("run `skillpkg promote {}`, and commit the lock", self.env.name),
+                None => format!("run `skillpkg install{}`, and commit the lock", self.env.option()),
+            })
         })
     }
 

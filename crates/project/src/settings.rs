@@ -1,20 +1,24 @@
 //! `skillpkg.toml`, as typed. An unknown key is an error, so a slip is never ignored.
 
+mod shapes;
+
 use std::collections::BTreeMap;
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Error as _, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use skillpkg_format::grant::Grant;
 use skillpkg_format::lock::{LockedSkill, Source};
-use skillpkg_format::{Digest, Name, Range, Result, error, text};
+use skillpkg_format::{Digest, Error, Name, Range, Result, bail, error, text};
+use skillpkg_registry::Location;
 use skillpkg_registry::git::{GitRef, GitUrl};
 
+use self::shapes::{StringOr, by_name};
+use crate::edit;
 use crate::gate_settings::GateSettings;
+use crate::install::places::Place;
+use crate::registries::default_name;
 
 pub const FILE: &str = "skillpkg.toml";
 const FORMAT: u32 = 1;
@@ -75,19 +79,62 @@ pub struct UserSettings {
 
 impl Settings {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        let settings: Self = text::from_toml(text, path)?;
-        check_format(settings.format, path)?;
+        let mut settings: Self = text::from_toml(text, path)?;
+        check_shared_keys(settings.format, &settings.registries, text, path)?;
+        for agent in settings.agents.iter_mut().flatten() {
+            let place = |fault| locate(fault, text, path, &["agents"]);
+            *agent = typed_path(agent).map_err(place)?;
+            Place::parse(agent).map_err(place)?;
+        }
         Ok(settings)
     }
 }
 
-pub(crate) fn check_format(format: Option<u32>, path: &Path) -> Result<()> {
-    match format {
-        None | Some(FORMAT) => Ok(()),
-        Some(other) => {
-            Err(error!(Invalid, "this file has format {other}, not {FORMAT}").at(path).hint("upgrade skillpkg"))
+impl UserSettings {
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let settings: Self = text::from_toml(text, path)?;
+        check_shared_keys(settings.format, &settings.registries, text, path)?;
+        Ok(settings)
+    }
+}
+
+fn check_shared_keys(
+    format: Option<u32>,
+    registries: &BTreeMap<Name, RegistrySetting>,
+    text: &str,
+    path: &Path,
+) -> Result<()> {
+    if let Some(other) = format.filter(|&format| format != FORMAT) {
+        let fault = error!(Invalid, "this file has format {other}, not {FORMAT}").hint("upgrade skillpkg");
+        return Err(locate(fault, text, path, &["format"]));
+    }
+    for (name, setting) in registries {
+        let place = |fault| locate(fault, text, path, &["registries", name.as_str()]);
+        Location::parse(&setting.url, path).map_err(place)?;
+        // With this slip, skills would come from another registry than the one that was meant.
+        if !registries.contains_key(&default_name()) && text::closest(name.as_str(), ["default"]).is_some() {
+            let fault = error!(Invalid, "there is a registry named `{name}`, and none named `default`");
+            return Err(place(fault.hint("write `default`, or give it a name that is less alike")));
         }
     }
+    Ok(())
+}
+
+/// `fault`, at the line of `text` that has the value at `keys`.
+pub(crate) fn locate(fault: Error, text: &str, path: &Path, keys: &[&str]) -> Error {
+    edit::span_of(text, keys).into_iter().fold(fault.at(path), |it, span| it.on_line(text::line_of(text, span.start)))
+}
+
+/// A path as people type it, on Windows too.
+pub(crate) fn with_slashes(text: &str) -> String {
+    text.trim().replace('\\', "/")
+}
+
+fn typed_path(text: &str) -> Result<String> {
+    if text.contains(char::is_control) {
+        bail!(Invalid, "this path has a control character: in double quotes `\\` starts an escape, so write `/`");
+    }
+    Ok(with_slashes(text))
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -109,8 +156,8 @@ struct RegistryTable {
 impl From<StringOr<RegistryTable>> for RegistrySetting {
     fn from(value: StringOr<RegistryTable>) -> Self {
         match value {
-            StringOr::String(url) => Self { url, id: None },
-            StringOr::Table(RegistryTable { url, id }) => Self { url, id },
+            StringOr::String(url) => Self { url: with_slashes(&url), id: None },
+            StringOr::Table(RegistryTable { url, id }) => Self { url: with_slashes(&url), id },
         }
     }
 }
@@ -158,7 +205,7 @@ struct WantTable {
 }
 
 impl TryFrom<StringOr<WantTable>> for Want {
-    type Error = skillpkg_format::Error;
+    type Error = Error;
 
     fn try_from(value: StringOr<WantTable>) -> Result<Self> {
         let WantTable { version, registry, path, git, reference, rev, branch, tag } = match value {
@@ -172,12 +219,12 @@ impl TryFrom<StringOr<WantTable>> for Want {
                 "a skill has at most one of `ref`, `rev`, `branch` and `tag`, and only with `git`"
             ));
         }
-        match (git, path) {
+        match (git, path.as_deref().map(typed_path).transpose()?) {
             (None, None) => Ok(Self::Registry { range: version.unwrap_or_else(Range::any), registry }),
             _ if version.is_some() || registry.is_some() => {
                 Err(error!(Invalid, "a skill has one source: `version` and `registry`, or `git`, or `path`"))
             }
-            (None, Some(path)) if Path::new(&path).is_absolute() => {
+            (None, Some(path)) if path.starts_with('/') || path.starts_with("~/") || path.get(1..3) == Some(":/") => {
                 Err(error!(Invalid, "a `path` is relative to the project, so that the lock works on any machine"))
             }
             (None, Some(path)) => Ok(Self::Path { path }),
@@ -192,54 +239,11 @@ impl TryFrom<StringOr<WantTable>> for Want {
 
 /// The one spelling of a folder inside a repository; empty for its root.
 pub(crate) fn inner_path(text: &str) -> Result<String> {
-    let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let parts: Vec<_> = text.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
     if parts.contains(&"..") {
         return Err(error!(Invalid, "the path `{text}` must stay inside its repository, so it cannot have `..`"));
     }
     Ok(parts.join("/"))
-}
-
-/// Unlike `#[serde(untagged)]`, this keeps the table's own error, such as an unknown key.
-#[derive(JsonSchema)]
-#[schemars(untagged, rename = "StringOr{T}")]
-enum StringOr<T> {
-    String(String),
-    Table(T),
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for StringOr<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
-            type Value = StringOr<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string in quotes, or a table")
-            }
-
-            fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(StringOr::String(text.into()))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(map)).map(StringOr::Table)
-            }
-        }
-
-        deserializer.deserialize_any(Either(PhantomData))
-    }
-}
-
-/// A table keyed by names. TOML sees `a-b` and `a_b` as two keys; here the second would silently win.
-fn by_name<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<BTreeMap<Name, T>, D::Error> {
-    let mut table = BTreeMap::new();
-    for (key, value) in BTreeMap::<String, T>::deserialize(deserializer)? {
-        if table.insert(key.parse().map_err(D::Error::custom)?, value).is_some() {
-            return Err(D::Error::custom(format!("`{key}` is listed twice: case is ignored, and `-` equals `_`")));
-        }
-    }
-    Ok(table)
 }
 
 impl Want {

@@ -16,9 +16,8 @@ use crate::examples::{Extent, Verdict, try_out};
 pub fn check(case: &Case) -> Result<Vec<Finding>> {
     let (project, env, observer) = (&case.session.project, &case.session.env, case.session.observer);
     let arriving: BTreeSet<_> = case.arrivals.iter().map(|skill| &skill.locked.name).collect();
-    let deploy = |skill: &InstalledSkill| {
-        deploy::ungranted(project, env, case.installed, skill, case.staged.folder(&skill.locked.name))
-    };
+    let deploy =
+        |skill: &InstalledSkill| deploy::ungranted(project, env, skill, case.staged.folder(&skill.locked.name));
     let has_examples =
         |skill: &Deployed| skill.description.as_ref().map_or(true, |(manifest, _)| !manifest.examples.is_empty());
     let mut trials = Vec::new();

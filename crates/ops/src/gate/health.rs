@@ -1,6 +1,6 @@
 //! The gate's check that a release did well upstream.
 
-use skillpkg_format::{Kind, Result, error, text};
+use skillpkg_format::{Kind, Result, text};
 use skillpkg_quality::health::{self, Filter};
 
 use super::{Case, Finding};
@@ -12,11 +12,6 @@ pub fn check(case: &Case) -> Result<Vec<Finding>> {
     let (project, env, observer) = (&case.session.project, &case.session.env, case.session.observer);
     let gate = &env.settings.gate;
     let (min_success, min_calls) = (gate.min_success.unwrap_or(USUAL_MIN_SUCCESS), gate.min_calls.unwrap_or(0));
-    if !(0.0..=1.0).contains(&min_success) {
-        return Err(error!(Invalid, "`min-success` of `{}` is {min_success}", env.name)
-            .at(project.settings_path())
-            .hint("write a share between 0 and 1, such as `0.95`"));
-    }
     let functions: Vec<_> =
         case.arrivals.iter().filter(|skill| skill.kind == Kind::Function).map(|it| &it.locked).collect();
     if functions.is_empty() {

@@ -11,8 +11,9 @@ use skillpkg_format::tarball::{self, Contents, FileRecord};
 use skillpkg_format::{Digest, ErrorKind, Kind, Name, Result};
 use skillpkg_registry::client::Wanted;
 
-use super::commit::Stage;
-use super::links::Shelf;
+use super::InstallOptions;
+use super::shelf::Shelf;
+use super::stage::Stage;
 use crate::Session;
 use crate::registries::Confirmed;
 
@@ -94,13 +95,13 @@ impl Session<'_> {
         &mut self,
         lock: &Lock,
         missing: &[&LockedSkill],
-        mode: LinkMode,
+        options: InstallOptions,
         stage: &mut Stage,
     ) -> Result<Fetched> {
         if !missing.is_empty() {
             stage.make()?;
         }
-        let (stage, observer) = (&*stage, self.observer);
+        let (stage, observer, mode) = (&*stage, self.observer, options.link_mode.unwrap_or_default());
         observer.begin("Installing", missing.len());
         let (mut skills, mut downloads, mut sources) = (BTreeMap::new(), Vec::new(), Vec::new());
         for &skill in missing {
@@ -117,7 +118,7 @@ impl Session<'_> {
             }
         }
         let shelf =
-            (mode != LinkMode::Copy && !downloads.is_empty()).then(|| Shelf::open(&self.registries.choice.access.home));
+            (mode != LinkMode::Copy && !downloads.is_empty()).then(|| Shelf::open(&self.access().home, options.force));
         let shelf = shelf.transpose()?;
         if let Some(shelf) = &shelf {
             downloads.par_iter_mut().for_each(|download| download.shelved = shelf.find(download.skill));

@@ -1,6 +1,6 @@
 //! How an installed folder differs from what was put there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,12 +8,14 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, Stat};
 use serde::Serialize;
 use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
 use skillpkg_format::lock::{Lock, LockedSkill, Source};
 use skillpkg_format::tarball::{self, FileRecord};
 use skillpkg_format::{Digest, Error, Name, Observer, Result, disk, error};
+
+use super::shelf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Difference {
@@ -82,7 +84,7 @@ pub fn place(layout: &Layout) -> Result<String> {
     Ok(format!("{}-{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
 }
 
-fn machine_restarted_since(time: Timestamp) -> bool {
+pub fn machine_restarted_since(time: Timestamp) -> bool {
     let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     Timestamp::now().as_second() - time.as_second() > uptime.tv_sec
 }
@@ -105,18 +107,65 @@ pub fn is_executable(mode: u32) -> bool {
     mode & 0o100 != 0
 }
 
-/// Whether each of `files` has its size and mode, and was last written no later than `since`.
+/// Whether each of `files` has its size and mode, none was written after `since`, and nothing was added beside them.
+#[allow(clippy::unnecessary_cast, reason = "the widths of these fields differ between platforms")]
 pub fn is_untouched(folder: &Path, files: &[FileRecord], since: Timestamp) -> bool {
-    let since = (since.as_second(), i64::from(since.subsec_nanosecond()));
-    let Ok(folder) = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else { return false };
-    #[allow(clippy::unnecessary_cast, reason = "the widths of these fields differ between platforms")]
-    files.iter().all(|file| {
-        rustix::fs::statat(&folder, &file.path, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|stat| {
-            stat.st_size as u64 == file.size
-                && is_executable(stat.st_mode as u32) == file.executable
-                && (stat.st_mtime as i64, stat.st_mtime_nsec as i64) <= since
+    let Ok(handle) = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else { return false };
+    let stat = |path: &str| rustix::fs::statat(&handle, path, AtFlags::SYMLINK_NOFOLLOW).ok();
+    let is_old = |stat: &Stat| !is_after(stat.st_mtime as i64, stat.st_mtime_nsec as i64, since);
+    let is_as_recorded = |file: &FileRecord| {
+        stat(&file.path).is_some_and(|it| {
+            it.st_size as u64 == file.size && is_executable(it.st_mode as u32) == file.executable && is_old(&it)
         })
-    })
+    };
+    // With their last `/`, and empty for the top.
+    let prefixes = files.iter().flat_map(|file| file.path.match_indices('/').map(|(end, _)| &file.path[..=end]));
+    let prefixes: BTreeSet<_> = prefixes.chain([""]).collect();
+    let has_no_stranger = |prefix: &str| {
+        let paths: BTreeSet<_> = files.iter().map(|file| file.path.as_str()).collect();
+        let is_expected = |entry: fs_err::DirEntry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let path = format!("{prefix}{name}");
+            is_litter(prefix, &name) || paths.contains(path.as_str()) || prefixes.contains((path + "/").as_str())
+        };
+        fs_err::read_dir(folder.join(prefix)).is_ok_and(|mut entries| entries.all(|it| it.is_ok_and(is_expected)))
+    };
+    // Adding to a folder changes its time, so only such a folder is listed.
+    let is_unchanged = |prefix: &str| stat(if prefix.is_empty() { "." } else { prefix }).is_some_and(|it| is_old(&it));
+    files.iter().all(is_as_recorded) && prefixes.iter().all(|prefix| is_unchanged(prefix) || has_no_stranger(prefix))
+}
+
+fn is_after(seconds: i64, nanoseconds: i64, time: Timestamp) -> bool {
+    (seconds, nanoseconds) > (time.as_second(), time.subsec_nanosecond().into())
+}
+
+/// Whether the entry `name` in the folder `prefix` is what tools leave behind. A repository is someone's work, and a
+/// `.pyc` outside `__pycache__` is a module that Python imports.
+fn is_litter(prefix: &str, name: &str) -> bool {
+    tarball::is_litter(name) && name != ".git" && (!name.ends_with(".pyc") || prefix.ends_with("__pycache__/"))
+}
+
+/// Whether anything inside `folder` was written, or moved there, after `since`. No link is followed.
+pub fn has_changed(folder: &Path, since: Timestamp) -> Result<bool> {
+    let mut pending = Vec::from_iter(fs_err::symlink_metadata(folder)?.is_dir().then(|| folder.to_owned()));
+    while let Some(folder) = pending.pop() {
+        for entry in fs_err::read_dir(folder)? {
+            let entry = entry?;
+            if is_litter("", &entry.file_name().to_string_lossy()) {
+                continue;
+            }
+            let it = entry.metadata()?;
+            // A further hard link, from any project, changes the other time.
+            let is_shared = it.is_file() && it.nlink() > 1;
+            let (seconds, nanoseconds) =
+                if is_shared { (it.mtime(), it.mtime_nsec()) } else { (it.ctime(), it.ctime_nsec()) };
+            if is_after(seconds, nanoseconds, since) {
+                return Ok(true);
+            }
+            pending.extend(it.is_dir().then(|| entry.path()));
+        }
+    }
+    Ok(false)
 }
 
 /// How `folder` differs from `skill`, by hashing. `checked` is when it last matched.
@@ -137,6 +186,10 @@ pub fn compare(
             false => vec![Difference::of_folder(Problem::Modified)],
         });
     }
+    // Any other link may lead to the user's own files, which are neither to be read nor to be named.
+    if metadata.is_symlink() && !shelf::holds(folder) {
+        return Ok(vec![Difference::of_folder(if folder.exists() { Problem::Modified } else { Problem::Missing })]);
+    }
     compare_files(folder, &skill.files, checked)
 }
 
@@ -153,9 +206,8 @@ pub fn compare_files(folder: &Path, files: &[FileRecord], checked: Option<Timest
             let file_name = entry.file_name().to_string_lossy().into_owned();
             let (path, metadata) = (format!("{prefix}{file_name}"), entry.metadata()?);
             let problem = match expected.remove(path.as_str()) {
-                // A repository that someone made in here is their work.
                 None if file_name == ".git" => Problem::Added,
-                None if tarball::is_litter(&file_name) && !holds_any(&expected, &path) => continue,
+                None if is_litter(&prefix, &file_name) && !holds_any(&expected, &path) => continue,
                 None if metadata.is_dir() => {
                     pending.push(path + "/");
                     continue;
@@ -189,18 +241,14 @@ fn holds_any(files: &BTreeMap<&str, &FileRecord>, folder: &str) -> bool {
     files.keys().any(|path| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')))
 }
 
-/// A folder that skillpkg did not install may be replaced only by its equal.
-pub fn require_identical(folder: &Path, layout: &Layout, skill: &InstalledSkill) -> Result<()> {
-    if !compare(folder, layout, skill, None)?.iter().any(Difference::holds_data) {
-        return Ok(());
-    }
-    Err(foreign(folder, &skill.locked.name))
-}
-
-pub fn foreign(folder: &Path, name: &Name) -> Error {
+/// The error for a folder that is in the way of the skill `name`, from which it has these `differences`.
+pub fn foreign(folder: &Path, name: &Name, differences: &[Difference]) -> Error {
+    const MOST_SHOWN: usize = 8;
+    let files = differences.iter().filter(|it| !it.path.is_empty()).take(MOST_SHOWN);
     error!(Invalid, "skillpkg did not install this folder, and it differs from `{name}`")
         .at(folder)
-        .hint("move it away, then run the command again")
+        .with_details(files.map(|it| error!(Invalid, "{}", it.problem).at(&it.path)))
+        .hint("not even `--force` touches it: move it elsewhere or delete it, then run the command again")
 }
 
 pub fn verify(

@@ -3,6 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use jiff::Timestamp;
 use rayon::prelude::*;
 use skillpkg_format::Name;
 use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
@@ -23,6 +24,7 @@ pub struct Inventory {
 
 /// An [`Inventory`] that is being taken.
 pub struct Taking {
+    pub began: Timestamp,
     believed: mpsc::Receiver<Arc<Installed>>,
     rest: JoinHandle<(Option<Arc<Installed>>, bool, Vec<bool>)>,
 }
@@ -30,6 +32,7 @@ pub struct Taking {
 impl Taking {
     pub fn start(layout: &Layout, env: &Name) -> Self {
         let (layout, env, (early, believed)) = (layout.clone(), env.clone(), mpsc::channel());
+        let began = Timestamp::now();
         let rest = std::thread::spawn(move || {
             let record = Installed::read(&layout.state(&env)).ok().flatten().map(Arc::new);
             let is_believed = |it: &&Arc<Installed>| {
@@ -48,7 +51,7 @@ impl Taking {
             };
             (record, true, untouched)
         });
-        Self { believed, rest }
+        Self { began, believed, rest }
     }
 
     /// Ends it. If the record is believed, `meanwhile` sees it while the folders are still being looked at.

@@ -6,23 +6,27 @@ mod docks;
 mod fetch;
 mod inspect;
 mod inventory;
-mod links;
+mod journal;
+mod shelf;
+mod stage;
 mod survey;
+mod swap;
+mod yanks;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub(crate) use agents::places;
-pub(crate) use commit::recover;
-use commit::{Journal, Stage, Swap};
-pub use commit::{is_committing, refuse_link};
+pub(crate) use commit::Commit;
+pub use commit::is_committing;
 pub use inspect::Difference;
 pub(crate) use inventory::Taking;
 use jiff::Timestamp;
+use journal::Journal;
 use skillpkg_format::installed::{self, Installed, InstalledSkill, LinkMode, Venv};
-use skillpkg_format::lock::{Change, Lock, LockedSkill, RouteChange};
-use skillpkg_format::log::Yank;
-use skillpkg_format::{Error, Name, Observer, Result, error};
+use skillpkg_format::lock::{Change, Lock, RouteChange};
+use skillpkg_format::{Name, Observer, Result};
+use stage::{News, Stage};
 use survey::Survey;
 
 use crate::{Plan, Session};
@@ -43,7 +47,6 @@ pub struct Staged {
     /// What the environment will hold; absent when only the lock is written.
     pub installed: Option<Installed>,
     stage: Stage,
-    journal: Journal,
 }
 
 pub struct Outcome {
@@ -60,9 +63,9 @@ pub struct Outcome {
 }
 
 impl Staged {
-    pub fn commit(self, observer: &dyn Observer) -> Result<Outcome> {
-        self.stage.commit(&self.journal, observer)?;
-        Ok(Outcome::new(self.plan, &self.journal))
+    pub fn commit(mut self, observer: &dyn Observer) -> Result<Outcome> {
+        self.stage.commit(observer)?;
+        Ok(Outcome::new(self.plan, &self.stage.journal))
     }
 
     /// Where the files of a skill are until the commit: on the stage, or installed already.
@@ -72,7 +75,7 @@ impl Staged {
 
     /// Whether the skill gets a new folder.
     pub fn writes(&self, name: &Name) -> bool {
-        self.journal.swaps.iter().any(|swap| swap.name == *name && swap.new.is_some())
+        self.stage.journal.swaps.iter().any(|swap| swap.name == *name && swap.new.is_some())
     }
 
     /// Records where each skill's Python packages are, or why it lacks them. The other skills need none.
@@ -84,12 +87,12 @@ impl Staged {
             changed |= skill.venv != venv;
             skill.venv = venv;
         }
-        if changed { self.stage.put_record(installed) } else { Ok(()) }
+        if changed { self.stage.put_record(installed, News::Content) } else { Ok(()) }
     }
 
     /// What committing would do.
     pub fn preview(self) -> Outcome {
-        Outcome::new(self.plan, &self.journal)
+        Outcome::new(self.plan, &self.stage.journal)
     }
 }
 
@@ -117,123 +120,76 @@ impl Session<'_> {
 
     /// Stages the lock and the settings alone.
     pub fn stage_lock(&self, plan: Plan) -> Result<Staged> {
-        let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
-        let journal = stage.put_files(&plan)?;
-        Ok(Staged { plan, installed: None, stage, journal })
+        let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach(), Timestamp::now());
+        stage.put_files(&plan)?;
+        Ok(Staged { plan, installed: None, stage })
     }
 
     /// Stages the lock, the settings and every skill folder that differs from the lock.
     pub fn stage(&mut self, plan: Plan, options: InstallOptions) -> Result<Staged> {
-        let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach())?;
         let taking = self.inventory.take().unwrap_or_else(|| Taking::start(&self.project.layout, &self.env.name));
+        let mut stage = Stage::new(&self.project.layout, &self.env.name, self.reach(), taking.began);
         let (inventory, is_confirmed) = taking.finish(|record| self.is_still_confirmed(&plan.lock, record));
         let survey = Survey::take(self, &plan.lock, &inventory, options)?;
-        let is_current = is_confirmed.transpose()?.unwrap_or_default() && survey.missing.is_empty();
-        let (record, record_is_believed) = (inventory.record, inventory.is_believed);
-        // What tells whether the record must be written again.
-        let stamp = record.as_ref().map(|it| (it.checked, it.place.clone(), it.routes.clone()));
-        let (skills, confirmed, is_as_recorded) = match record {
-            Some(record) if is_current => (record.skills, record.confirmed, true),
-            record => {
-                let mut fetched =
-                    self.fetch(&plan.lock, &survey.missing, options.link_mode.unwrap_or_default(), &mut stage)?;
-                let mut skills = Vec::new();
-                for (locked, confirmed) in plan.lock.skills.iter().zip(fetched.confirmed) {
-                    let kept = || record.as_ref()?.skill(&locked.name).cloned();
-                    let skill =
-                        fetched.skills.remove(&locked.name).or_else(kept).expect("a skill is either kept or fetched");
-                    let (yanked, deprecated) =
-                        confirmed.map_or((None, None), |it| (it.published.yanked, it.deprecated));
-                    skills.push(InstalledSkill { locked: locked.clone(), yanked, deprecated, ..skill });
-                }
-                let confirmed = self.fingerprints(&plan.lock);
-                let is_as_recorded =
-                    record.is_some_and(|record| record.skills == skills && record.confirmed == confirmed);
-                (skills, confirmed, is_as_recorded)
-            }
+
+        let is_current = is_confirmed.transpose()? == Some(true) && survey.missing.is_empty();
+        let (mut installed, news) = match inventory.record {
+            Some(record) if is_current && record.routes == plan.lock.routes => (record, News::None),
+            record => self.renew(record, &plan.lock, &survey, options, &mut stage)?,
         };
-        self.heed_yanks(&skills)?;
-
-        for (skill, flag) in skills.iter().filter_map(|skill| Some((&skill.locked, skill.deprecated.as_ref()?))) {
-            crate::warn_deprecated(skill, flag, &plan.lock, &self.env, self.observer);
+        self.heed_yanks(&installed.skills)?;
+        for skill in &installed.skills {
+            let warn = |flag| crate::warn_deprecated(&skill.locked, flag, &plan.lock, &self.env, self.observer);
+            skill.deprecated.iter().for_each(warn);
         }
 
-        let mut journal = stage.put_files(&plan)?;
-        for skill in
-            skills.iter().filter(|skill| survey.missing.binary_search_by(|it| it.name.cmp(&skill.locked.name)).is_ok())
-        {
-            let name = &skill.locked.name;
-            if survey.foreign.contains(name) {
-                inspect::require_identical(
-                    &self.project.layout.skill(&self.env.name, name),
-                    &self.project.layout,
-                    skill,
-                )?;
-            }
-            let new = Some(stage.identity_of(name)?);
-            journal.swaps.push(Swap { name: name.clone(), new, back_up: survey.back_up.contains(name) });
-        }
-        let removal = |name: &Name| Swap { name: name.clone(), new: None, back_up: survey.back_up.contains(name) };
-        journal.swaps.extend(survey.unwanted.iter().map(removal));
+        stage.put_files(&plan)?;
+        survey.stage_swaps(&installed, &self.project.layout, &mut stage)?;
+        let news = news.max(self.stamp(&mut installed, inventory.is_believed, &survey, &stage)?);
+        stage.put_record(&installed, news)?;
+        self.stage_deliveries(&plan, &installed.skills, options, &mut stage)?;
+        Ok(Staged { plan, installed: Some(installed), stage })
+    }
 
-        let checked = stamp.as_ref().filter(|_| record_is_believed && journal.swaps.is_empty()).map(|it| it.0);
-        if checked.is_none() {
-            stage.make()?;
+    /// The record that `lock` calls for, with the stamp of the `old` one. Fetches the skills that are missing.
+    fn renew(
+        &mut self,
+        old: Option<Installed>,
+        lock: &Lock,
+        survey: &Survey,
+        options: InstallOptions,
+        stage: &mut Stage,
+    ) -> Result<(Installed, News)> {
+        let mut fetched = self.fetch(lock, &survey.missing, options, stage)?;
+        let mut skills = Vec::new();
+        for (locked, confirmed) in lock.skills.iter().zip(fetched.confirmed) {
+            let kept = || old.as_ref()?.skill(&locked.name).cloned();
+            let skill = fetched.skills.remove(&locked.name).or_else(kept).expect("a skill is either kept or fetched");
+            let (yanked, deprecated) = confirmed.map_or((None, None), |it| (it.published.yanked, it.deprecated));
+            skills.push(InstalledSkill { locked: locked.clone(), yanked, deprecated, ..skill });
         }
+        let (routes, confirmed) = (lock.routes.clone(), self.fingerprints(lock));
+        let news = match &old {
+            Some(old) if (&old.skills, &old.routes) != (&skills, &routes) => News::Content,
+            Some(old) if old.confirmed != confirmed => News::Checks,
+            Some(_) => News::None,
+            None => stage.make().map(|()| News::Content)?,
+        };
+        let (checked, place) = old.map(|old| (old.checked, old.place)).unwrap_or_default();
+        Ok((Installed { format: installed::FORMAT, checked, place, skills, routes, confirmed }, news))
+    }
+
+    /// Notes in `record` when and where its folders were last seen to match.
+    fn stamp(&self, record: &mut Installed, is_believed: bool, survey: &Survey, stage: &Stage) -> Result<News> {
         // A record with no place is never believed, so known edits are not forgotten.
         let place = if survey.keeps_edits { String::new() } else { inspect::place(&self.project.layout)? };
-        let installed = Installed {
-            format: installed::FORMAT,
-            checked: checked.unwrap_or_else(Timestamp::now),
-            place,
-            skills,
-            routes: plan.lock.routes.clone(),
-            confirmed,
+        let news = match stage.journal.swaps.is_empty() {
+            true if is_believed && record.place == place => return Ok(News::None),
+            true => News::Checks,
+            false => News::Content,
         };
-        if !is_as_recorded || stamp != Some((installed.checked, installed.place.clone(), installed.routes.clone())) {
-            stage.put_record(&installed)?;
-        }
-        self.stage_deliveries(&plan, &installed.skills, options, &mut stage, &mut journal)?;
-        Ok(Staged { plan, installed: Some(installed), stage, journal })
-    }
-
-    /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
-    fn heed_yanks(&self, skills: &[InstalledSkill]) -> Result<()> {
-        let mut unsafe_skills = Vec::new();
-        for (skill, yank) in skills.iter().filter_map(|skill| Some((skill, skill.yanked.as_ref()?))) {
-            let (name, version) = (&skill.locked.name, &skill.locked.version);
-            let why = if yank.security { " for security" } else { "" };
-            let reason = yank.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            let report = error!(Denied, "`{name}@{version}` is yanked{why}{reason}")
-                .hint(format!("move off it with `skillpkg update {name}{}`", self.env.option()));
-            if yank.security { unsafe_skills.push((skill, report)) } else { self.observer.warn(report) }
-        }
-        if !unsafe_skills.is_empty() {
-            let yank_of = |locked: &LockedSkill| {
-                unsafe_skills.iter().find(|(it, _)| it.locked.source == locked.source)?.0.yanked.clone()
-            };
-            self.record_yanks(yank_of)?;
-        }
-        let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
-        Error::gather(reports, |count| format!("{count} skills are yanked for security"))
-    }
-
-    /// Notes the yanks that `yank_of` knows in every environment's record, which is all that calls go by.
-    pub fn record_yanks(&self, yank_of: impl Fn(&LockedSkill) -> Option<Yank>) -> Result<()> {
-        let layout = &self.project.layout;
-        for env in self.project.environment_names() {
-            let Ok(Some(mut record)) = Installed::read(&layout.state(&env)) else { continue };
-            let mut changed = false;
-            for skill in &mut record.skills {
-                if let Some(yank) = yank_of(&skill.locked) {
-                    changed |= skill.yanked.replace(yank.clone()) != Some(yank);
-                }
-            }
-            if changed {
-                commit::replace_record(layout, &env, &record)?;
-            }
-        }
-        Ok(())
+        (record.checked, record.place) = (Timestamp::now(), place);
+        Ok(news)
     }
 
     /// Hashes every installed file, the agents' copies too, and returns how each locked skill differs from its lock.

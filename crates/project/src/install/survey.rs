@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
-use skillpkg_format::installed::InstalledSkill;
+use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
 use skillpkg_format::lock::{Lock, LockedSkill};
 use skillpkg_format::{Error, Name, Result, disk, error};
 
 use super::InstallOptions;
 use super::inspect::{self, Difference};
 use super::inventory::{Inventory, WORTH_THREADS};
+use super::stage::Stage;
 use crate::Session;
 
 #[derive(Default)]
@@ -17,11 +18,11 @@ pub struct Survey<'a> {
     /// To be written.
     pub missing: Vec<&'a LockedSkill>,
     /// To be removed.
-    pub unwanted: Vec<Name>,
+    unwanted: Vec<Name>,
     /// In the way of a missing skill, and not installed by skillpkg.
-    pub foreign: BTreeSet<Name>,
+    foreign: BTreeSet<Name>,
     /// To be moved to a backup rather than deleted.
-    pub back_up: BTreeSet<Name>,
+    back_up: BTreeSet<Name>,
     /// A skill stays although it is edited.
     pub keeps_edits: bool,
 }
@@ -116,5 +117,19 @@ impl<'a> Survey<'a> {
             survey.missing.push(locked);
         }
         Ok(survey)
+    }
+
+    /// Puts the swaps in the journal, once the missing skills of `installed` are staged.
+    pub fn stage_swaps(&self, installed: &Installed, layout: &Layout, stage: &mut Stage) -> Result<()> {
+        // A folder that skillpkg did not install may be replaced only by its equal.
+        for skill in self.foreign.iter().filter_map(|name| installed.skill(name)) {
+            let folder = stage.installed_skill(&skill.locked.name);
+            let differences = inspect::compare(&folder, layout, skill, None)?;
+            if differences.iter().any(Difference::holds_data) {
+                return Err(inspect::foreign(&folder, &skill.locked.name, &differences));
+            }
+        }
+        let mut names = self.unwanted.iter().chain(self.missing.iter().map(|locked| &locked.name));
+        names.try_for_each(|name| stage.swap(name, self.back_up.contains(name)))
     }
 }

@@ -91,7 +91,7 @@ fn why_none_match(package: &Package, range: &Range) -> String {
         package.candidates.iter().filter(|it| !it.yanked).map(|it| it.version.to_string()).collect();
     match available.len() {
         0 => ", but no version matches".into(),
-        1..=MOST_SHOWN => format!(", but it has only {}", available.join(", ")),
+        1..=MOST_SHOWN => format!(", but the registry has only {}", available.join(", ")),
         count => format!(", but no version matches; the newest are {}", available[count - MOST_SHOWN..].join(", ")),
     }
 }

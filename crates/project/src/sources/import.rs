@@ -6,15 +6,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
-use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::{Name, Observer, Result, bail, error};
 
 use super::pick::name_of;
 use super::reader::{Memo, Reader};
 use super::spec::GitSpec;
-use crate::Project;
-use crate::edit::Editor;
-use crate::settings::{Want, inner_path};
+use crate::links;
+use crate::settings::{Want, inner_path, with_slashes};
 
 const FILE: &str = "skills-lock.json";
 
@@ -43,7 +41,7 @@ impl Entry {
             "gitlab" if !source.contains(':') => GitSpec::parse(&format!("gitlab:{source}"))?,
             "github" | "gitlab" | "git" => GitSpec::parse(&source)?,
             "local" => {
-                let Some(spot) = reader.folder(Path::new(&self.source))? else {
+                let Some(spot) = reader.folder(Path::new(&with_slashes(&self.source)))? else {
                     bail!(NotFound, "its folder `{}` does not exist", self.source);
                 };
                 return reader.want_of(&reader.search(&spot, name)?);
@@ -59,7 +57,7 @@ impl Entry {
             }
         };
         let folder = self.skill_path.map(|file| {
-            let file = file.replace('\\', "/");
+            let file = with_slashes(&file);
             inner_path(file.rsplit_once('/').map_or("", |(folder, _)| folder))
         });
         let reference = self.reference.filter(|it| !it.is_empty()).map(|it| it.parse()).transpose()?;
@@ -69,7 +67,7 @@ impl Entry {
 
 fn read(root: &Path) -> Result<Option<SkillsLock>> {
     let path = root.join(FILE);
-    let Some(text) = disk::read_text(&path)? else { return Ok(None) };
+    let Some(text) = links::read_text(&path)? else { return Ok(None) };
     let hint = "repair it, or move it away to start without its skills";
     let lock: SkillsLock = serde_json::from_str(&text).map_err(|fault| {
         let error = match text.lines().any(|line| line.starts_with("<<<<<<<")) {
@@ -84,31 +82,23 @@ fn read(root: &Path) -> Result<Option<SkillsLock>> {
     Ok(Some(lock))
 }
 
-impl Project {
-    /// [`Self::create`], with the skills of a `skills-lock.json` in `root`. Returns those that it took, and warns of
-    /// each other.
-    pub fn create_importing(root: &Path, registry: Option<&str>, observer: &dyn Observer) -> Result<Vec<Name>> {
-        let lock = read(root)?;
-        Self::create(root, registry)?;
-        let Some(lock) = lock else { return Ok(Vec::new()) };
-        let (project, memo) = (Self::read(root)?, Memo::default());
-        let reader = Reader { project: fs_err::canonicalize(root)?, memo: &memo, observer };
-        let (mut editor, mut names) = (Editor::new(&project)?, Vec::new());
-        for (title, entry) in lock.skills {
-            let taken = name_of(&title).and_then(|name| {
-                if names.contains(&name) {
-                    bail!(Invalid, "another skill there has the name `{name}`");
-                }
-                let entry = Entry::deserialize(entry).map_err(|fault| error!(Invalid, "{fault}"))?;
-                editor.set_skill(None, &name, &entry.want(&name, &reader)?);
-                Ok(name)
-            });
-            match taken {
-                Ok(name) => names.push(name),
-                Err(fault) => observer.warn(fault.context(format!("`{title}` of `{FILE}` is not imported"))),
+/// The skills of the `skills-lock.json` in `root`, if there is one. Warns of each that cannot be taken.
+pub fn import(root: &Path, observer: &dyn Observer) -> Result<BTreeMap<Name, Want>> {
+    let (mut wants, memo) = (BTreeMap::new(), Memo::default());
+    let Some(lock) = read(root)? else { return Ok(wants) };
+    let reader = Reader { project: fs_err::canonicalize(root)?, memo: &memo, observer };
+    for (title, entry) in lock.skills {
+        let taken = name_of(&title).and_then(|name| {
+            if wants.contains_key(&name) {
+                bail!(Invalid, "another skill there has the name `{name}`");
             }
+            let entry = Entry::deserialize(entry).map_err(|fault| error!(Invalid, "{fault}"))?;
+            Ok((entry.want(&name, &reader)?, name))
+        });
+        match taken {
+            Ok((want, name)) => drop(wants.insert(name, want)),
+            Err(fault) => observer.warn(fault.context(format!("`{title}` of `{FILE}` is not imported"))),
         }
-        disk::replace(&project.settings_path(), editor.text().as_bytes(), Durability::Flushed)?;
-        Ok(names)
     }
+    Ok(wants)
 }

@@ -12,8 +12,10 @@ use skillpkg_format::lock::{Lock, LockedSkill, PythonNeeds, Source};
 use skillpkg_format::tarball::Contents;
 use skillpkg_format::{Name, Result, Version, bail, error};
 
+pub(crate) use self::import::import;
 pub(crate) use self::reader::Memo;
 use self::reader::{Reader, Spot};
+pub use self::spec::{GitSpec, Spec};
 use crate::Session;
 use crate::registries::default_name;
 use crate::settings::Want;
@@ -130,7 +132,12 @@ impl Session<'_> {
                 let registry = registry.clone().unwrap_or_else(default_name);
                 return Ok(Step::Done(Root::Registry { registry, range: range.clone() }));
             }
-            Want::Path { path } => return Ok(Step::Pin(reader.path_source(name, path)?, None)),
+            Want::Path { path } => {
+                let keys = ["env", self.env.name.as_str(), "skills", name.as_str()];
+                let keys = if self.env.settings.skills.get(name) == Some(want) { &keys[..] } else { &keys[2..] };
+                let spot = reader.path_source(name, path).map_err(|fault| self.project.locate(fault, keys))?;
+                return Ok(Step::Pin(spot, None));
+            }
             Want::Git { url, reference, path } => (url, reference.as_ref(), path.as_deref()),
         };
         let mut locked = known.into_iter().flat_map(|lock| lock.skill(name).into_iter().chain(&lock.onward));

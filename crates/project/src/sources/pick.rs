@@ -9,7 +9,7 @@ use skillpkg_format::skill::{is_manifest_name, name_from_folder};
 use skillpkg_format::{Error, ErrorKind, Name, Requirement, Result, Silent, error};
 
 use super::reader::{Read, Reader, Spot};
-use super::spec::{GitSpec, Spec};
+use super::spec::{self, GitSpec, Spec};
 use crate::plan::listing;
 use crate::settings::Want;
 use crate::{Addition, Session};
@@ -179,6 +179,7 @@ impl Session<'_> {
         let reader = self.reader()?;
         let mut picked = Picked { additions: Vec::new(), faults: Vec::new() };
         for text in specs {
+            spec::refuse_ambiguous(text, &self.registries.choice.working_folder)?;
             let mut names: Vec<_> = skills.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
             let start = match Spec::parse(text, home)? {
                 Spec::Registry(Requirement { name, .. })
@@ -199,10 +200,7 @@ impl Session<'_> {
                 }
                 Spec::Git(mut spec) => {
                     names.extend(spec.skill.take());
-                    self.open_spec(&reader, spec, inside).map_err(|fault| {
-                        let is_folder = self.registries.choice.working_folder.join(text).is_dir();
-                        if is_folder { fault.hint(format!("for the folder, write `./{text}`")) } else { fault }
-                    })?
+                    self.open_spec(&reader, spec, inside)?
                 }
             };
             let takes_all = names.iter().any(|name| name == "*");

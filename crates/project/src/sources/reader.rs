@@ -1,20 +1,21 @@
 //! Opens folders and commits, and reads skills there: each once in a command.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::hash::Hash;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use skillpkg_format::installed::Layout;
 use skillpkg_format::skill::{Collection, Skill};
 use skillpkg_format::{Error, Name, Observer, Recorder, Result, Warning, disk, error};
 use skillpkg_registry::client::Access;
 use skillpkg_registry::git::{GitRef, GitUrl, Mirror};
 use tempfile::TempDir;
 
+use crate::install::places;
 use crate::settings::{self, Want};
 
-const INSTALLED: &str = ".skillpkg";
+const INSTALLED: &str = Layout::FOLDER;
 /// Some collections have hundreds of dead links, which are not their user's to fix.
 const MOST_WARNINGS: usize = 3;
 
@@ -44,12 +45,6 @@ pub struct Memo {
     commits: Once<(String, Option<GitRef>), Result<String>>,
     exports: Once<(String, String), Arc<TempDir>>,
     skills: Once<PathBuf, Option<Arc<Read>>>,
-}
-
-impl fmt::Debug for Memo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Memo")
-    }
 }
 
 pub struct Read {
@@ -93,9 +88,7 @@ impl Spot {
 
 /// The way from the real path `from` to the real path `to`.
 fn relative(from: &Path, to: &Path) -> Result<String> {
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    let up = from.components().skip(shared).map(|_| Component::ParentDir);
-    let path: PathBuf = up.chain(to.components().skip(shared)).collect();
+    let path = places::way(from, to);
     path.into_os_string().into_string().map_err(|_| error!(Invalid, "this path is not UTF-8").at(to))
 }
 

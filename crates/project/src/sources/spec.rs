@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use skillpkg_format::{Requirement, Result, bail, error};
+use skillpkg_format::{Range, Requirement, Result, bail, error};
 use skillpkg_registry::git::{GitRef, GitUrl};
 
-use crate::settings::inner_path;
+use crate::settings::{inner_path, with_slashes};
 
 pub enum Spec {
     Registry(Requirement),
@@ -26,7 +26,7 @@ pub struct GitSpec {
 
 impl Spec {
     pub fn parse(text: &str, home: Option<&Path>) -> Result<Self> {
-        let text = text.trim();
+        let text = &*with_slashes(text);
         let first = text.split('/').next().unwrap_or_default();
         match first {
             "" | "." | ".." if !text.is_empty() => Ok(Self::Path(text.into())),
@@ -34,10 +34,28 @@ impl Spec {
                 let home = home.ok_or_else(|| error!(NotFound, "`~` stands for `HOME`, which is not set"))?;
                 Ok(Self::Path(home.join(text[1..].trim_start_matches('/'))))
             }
-            _ if !text.contains(['/', ':']) => text.parse().map(Self::Registry),
+            _ if !text.contains(['/', ':']) => text.parse().map(Self::Registry).map_err(|fault| {
+                let has_version = text.contains(['=', '<', '>', '^', '~']) || text.parse::<Range>().is_ok();
+                if has_version && !text.contains('@') {
+                    fault.hint("write `NAME@RANGE`, as in `pdf@^1.2`")
+                } else {
+                    fault
+                }
+            }),
             _ => GitSpec::parse(text).map(Self::Git),
         }
     }
+}
+
+/// `skills/pdf` names a stranger's repository, which is not what someone with a folder `skills` means.
+pub fn refuse_ambiguous(text: &str, working_folder: &Path) -> Result<()> {
+    let text = with_slashes(text);
+    let first = text.split_once('/').map(|(first, _)| first).filter(|it| !matches!(*it, "" | "." | ".." | "~"));
+    if first.is_some_and(|first| working_folder.join(first).is_dir()) {
+        return Err(error!(Invalid, "`{text}` could be a folder here or a repository on GitHub")
+            .hint(format!("write `./{text}` for the folder, or `github:{text}` for the repository")));
+    }
+    Ok(())
 }
 
 fn split_off(text: &str, mark: char) -> (&str, Option<&str>) {

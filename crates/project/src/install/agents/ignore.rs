@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 pub const FILE: &str = ".gitignore";
 const BEGIN: &str = "# begin skillpkg: installed skills";
@@ -37,7 +36,8 @@ pub fn text(folder: &Path, old: &str, delivered: &[(&str, bool)]) -> String {
     let itself = own.is_empty().then_some(FILE);
     let lines: String = itself.into_iter().chain(hidden).map(|name| format!("/{name}\n")).collect();
     let gap = if own.is_empty() || own.ends_with('\n') { "" } else { "\n" };
-    format!("{own}{gap}{BEGIN}\n{lines}{END}\n")
+    let block = format!("{gap}{BEGIN}\n{lines}{END}\n");
+    own + &if old.contains("\r\n") { block.replace('\n', "\r\n") } else { block }
 }
 
 /// The entries of `folder` that git tracks: none without git, or outside a repository.
@@ -45,10 +45,6 @@ fn committed(folder: &Path) -> BTreeSet<String> {
     if !folder.is_dir() || !folder.ancestors().any(|it| it.join(".git").exists()) {
         return BTreeSet::new();
     }
-    let mut git = Command::new("git");
-    git.current_dir(folder).args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).stdin(Stdio::null());
-    // A git hook sets these for the top of its own repository.
-    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let paths = git.output().map(|output| output.stdout).unwrap_or_default();
+    let paths = crate::git::ask(folder, &["ls-files", "-z"]).unwrap_or_default();
     String::from_utf8_lossy(&paths).split('\0').filter_map(|path| path.split('/').next()).map(str::to_owned).collect()
 }

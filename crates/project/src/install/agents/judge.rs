@@ -88,7 +88,8 @@ impl<'a> Judge<'a> {
                 return Ok(true);
             }
         }
-        if !path.is_dir() {
+        // A link out of the project may lead to the whole disk.
+        if !path.is_dir() || self.session.reach().locate(path).is_err() {
             return Ok(false);
         }
         if let Some((skill, _)) = &entry.wanted
@@ -116,8 +117,8 @@ impl<'a> Judge<'a> {
     fn locked_as(&self, name: &Name) -> impl Iterator<Item = &LockedSkill> {
         let project = &self.session.project;
         // An unreadable lock vouches for nothing, and is its own environment's to report.
-        let skills_in = |path: PathBuf| Lock::read(&path).ok().flatten().map(|lock| lock.skills).unwrap_or_default();
-        let locks_of = |env: &Name| [project.layout.lock(env), project.layout.previous_lock(env)];
+        let skills_in = |lock: Result<Option<Lock>>| lock.ok().flatten().map(|lock| lock.skills).unwrap_or_default();
+        let locks_of = |env: &Name| [project.lock(env), Lock::read(&project.layout.previous_lock(env))];
         let all = self
             .locked
             .get_or_init(|| project.environment_names().iter().flat_map(locks_of).flat_map(skills_in).collect());

@@ -11,20 +11,20 @@ mod wishes;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(super) use copies::compare;
 use jiff::Timestamp;
 use judge::Judge;
 use rayon::prelude::*;
 use skillpkg_format::installed::{self, Delivered, Delivery, Installed, InstalledSkill};
-use skillpkg_format::{Error, Name, Result, disk, error};
+use skillpkg_format::{Error, Name, Result, error};
 use wishes::{Entry, Folder};
 
-use super::commit::{Journal, Stage, Swap};
+use super::InstallOptions;
 use super::docks::{self, Dock};
 use super::inspect::{self, Difference, Problem};
+use super::journal::{Swap, inode};
+use super::stage::{self, News, Stage};
 use super::survey::{self, Verdict};
-use super::{InstallOptions, commit};
-use crate::{Plan, Session};
+use crate::{Plan, Session, links};
 
 /// The entries of one folder that change, each with whether the old one goes to a backup.
 type Changes<'a> = Vec<(&'a Entry<'a>, bool)>;
@@ -38,22 +38,21 @@ impl Session<'_> {
         })
     }
 
-    /// Stages what the agents' folders need to show `skills`, whose own swaps are in `journal` already.
+    /// Stages what the agents' folders need to show `skills`, whose own swaps are on the stage already.
     pub(super) fn stage_deliveries(
         &self,
         plan: &Plan,
         skills: &[InstalledSkill],
         options: InstallOptions,
         stage: &mut Stage,
-        journal: &mut Journal,
     ) -> Result<()> {
         let (layout, env, reach) = (&self.project.layout, &self.env.name, self.reach());
         let (listed, old) = (places::listed(self.project.settings.agents.as_deref())?, Delivered::read(layout));
         if (listed.is_empty() && old.is_none()) || !self.is_shown()? {
             return Ok(());
         }
-        let fresh: BTreeMap<_, _> =
-            journal.swaps.iter().filter(|it| it.new.is_some()).map(|it| (&it.name, stage.skill(&it.name))).collect();
+        let fresh = stage.journal.swaps.iter().filter(|it| it.new.is_some());
+        let fresh: BTreeMap<_, _> = fresh.map(|it| (it.name.clone(), stage.skill(&it.name))).collect();
         let files_of = |name: &Name| fresh.get(name).cloned().unwrap_or_else(|| layout.skill(env, name));
         let mut folders =
             self.agents_folders(&listed, &wishes::shown(skills, &plan.lock.routes), old.as_ref(), &files_of)?;
@@ -69,8 +68,13 @@ impl Session<'_> {
             for entry in folder.entries.values() {
                 let (name, path) = (&entry.name, folder.real.join(entry.name.as_str()));
                 match judge.verdict(&path, entry)? {
-                    None if entry.wanted.is_some() => faults.push(inspect::foreign(&short.join(name.as_str()), name)),
-                    None | Some(Verdict::Keep) => {}
+                    None => {
+                        if let Some((_, wanted)) = &entry.wanted {
+                            let differences = copies::compare(&path, wanted, None)?;
+                            faults.push(inspect::foreign(&short.join(name.as_str()), name, &differences));
+                        }
+                    }
+                    Some(Verdict::Keep) => {}
                     Some(Verdict::Clear { back_up }) => {
                         judge.leaving.extend(entry.wanted.is_none().then_some(path));
                         changes.push((entry, back_up));
@@ -96,7 +100,7 @@ impl Session<'_> {
             docks.extend(self.stage_folder(folder, changes, &files_of, &|name| fresh.contains_key(name), stage)?);
         }
         let is_unchanged = believed && docks.is_empty();
-        journal.docks = docks;
+        stage.journal.docks = docks;
         if old.is_none() && held.is_empty() {
             return Ok(());
         }
@@ -107,10 +111,12 @@ impl Session<'_> {
             place: if keeps_edits { String::new() } else { inspect::place(layout)? },
             folders: held,
         };
-        if old.as_ref() != Some(&record) {
-            stage.put_delivered(&record)?;
-        }
-        Ok(())
+        let news = match old {
+            Some(old) if old == record => News::None,
+            Some(old) if (&old.env, &old.folders) == (&record.env, &record.folders) => News::Checks,
+            _ => News::Content,
+        };
+        stage.put_delivered(&record, news)
     }
 
     fn stage_folder(
@@ -128,7 +134,7 @@ impl Session<'_> {
         let delivered = folder.entries.iter().filter(|(_, entry)| entry.wanted.is_some());
         let delivered: Vec<_> = delivered.map(|(name, _)| (name.as_str(), is_rewritten(name))).collect();
         let ignore_file = folder.real.join(ignore::FILE);
-        let old_ignore = disk::read_text(&ignore_file)?.unwrap_or_default();
+        let old_ignore = links::read_text(&ignore_file)?.unwrap_or_default();
         let new_ignore = ignore::text(&folder.real, &old_ignore, &delivered);
         if changes.is_empty() && new_ignore == old_ignore {
             return Ok(None);
@@ -138,20 +144,23 @@ impl Session<'_> {
         let staging = stage.open_dock(&short, &folder.real)?;
         let mut dock = Dock { folder: short, old_ignore: None, swaps: Vec::new() };
         if new_ignore != old_ignore {
-            dock.old_ignore = commit::stage_file(&staging.join(docks::IGNORE), &new_ignore, &ignore_file)?;
+            dock.old_ignore = stage::put_file(&staging.join(docks::IGNORE), &new_ignore, &ignore_file)?;
         }
-        let env_option = self.env.option();
+        let (layout, env_option) = (&self.project.layout, self.env.option());
         let stage_entry = |&(entry, back_up): &(&Entry, bool)| {
-            let name = entry.name.clone();
-            let Some((skill, delivery)) = &entry.wanted else { return Ok(Swap { name, new: None, back_up }) };
-            let (staged, source) = (staging.join(name.as_str()), &skill.locked.name);
-            copies::write(delivery, &files_of(source), &staged)?;
-            if !is_fresh(source) && !copies::compare(&staged, delivery, None)?.is_empty() {
-                return Err(error!(Invalid, "`{source}` has edits, so agents cannot be given what the lock says")
-                    .at(files_of(source))
-                    .hint(format!("`skillpkg install --force{env_option}` restores it, and backs up your edits")));
+            if let Some((skill, delivery)) = &entry.wanted {
+                let (name, source) = (&skill.locked.name, files_of(&skill.locked.name));
+                if matches!(delivery, Delivery::Copy(_))
+                    && !is_fresh(name)
+                    && inspect::compare(&source, layout, skill, None)?.iter().any(|it| it.problem != Problem::Added)
+                {
+                    return Err(error!(Invalid, "`{name}` has edits, so agents cannot be given what the lock says")
+                        .at(source)
+                        .hint(format!("`skillpkg install --force{env_option}` restores it, and backs up your edits")));
+                }
+                copies::write(delivery, &source, &staging.join(entry.name.as_str()))?;
             }
-            Ok(Swap { name, new: commit::inode(&staged)?, back_up })
+            Swap::new(&entry.name, &staging, &folder.real, back_up)
         };
         let copies = changes.iter().filter(|(entry, _)| matches!(entry.wanted, Some((_, Delivery::Copy(_)))));
         dock.swaps = match copies.count() {
@@ -199,7 +208,7 @@ impl Session<'_> {
                 let path = folder.real.join(entry.name.as_str());
                 let differences = match &entry.wanted {
                     Some((_, delivery)) => copies::compare(&path, delivery, None)?,
-                    None if commit::inode(&path)?.is_some() => vec![Difference::of_folder(Problem::NotAsLocked)],
+                    None if inode(&path)?.is_some() => vec![Difference::of_folder(Problem::NotAsLocked)],
                     None => continue,
                 };
                 report.push((entry.name.clone(), within(&short, differences)));

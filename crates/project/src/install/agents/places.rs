@@ -40,13 +40,13 @@ const AGENTS: [(&str, Place); 16] = [
 /// The places that the `agents` key asks for, the shared one first.
 pub fn listed(agents: Option<&[String]>) -> Result<Vec<Place<'_>>> {
     let Some(agents) = agents else { return Ok(vec![Place::Shared, Place::Claude]) };
-    let mut places = agents.iter().map(|agent| Place::parse(agent.trim())).collect::<Result<Vec<_>>>()?;
+    let mut places = agents.iter().map(|agent| Place::parse(agent)).collect::<Result<Vec<_>>>()?;
     places.sort();
     Ok(places)
 }
 
 impl<'a> Place<'a> {
-    fn parse(text: &'a str) -> Result<Self> {
+    pub fn parse(text: &'a str) -> Result<Self> {
         let name = text.to_ascii_lowercase().replace([' ', '_'], "-");
         if let Some((_, place)) = AGENTS.iter().find(|(known, _)| *known == name) {
             return Ok(*place);
@@ -132,9 +132,13 @@ pub fn real_entry(path: &Path) -> Result<PathBuf> {
     }
 }
 
+/// The relative path from one real path to another; empty if they are the same.
+pub fn way(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.iter().zip(to).take_while(|(a, b)| a == b).count();
+    from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared)).collect()
+}
+
 /// The text of a link in `folder` to `target`; both are real.
 pub fn link_text(folder: &Path, target: &Path) -> PathBuf {
-    let shared = folder.iter().zip(target).take_while(|(a, b)| a == b).count();
-    let text: PathBuf = folder.iter().skip(shared).map(|_| "..".as_ref()).chain(target.iter().skip(shared)).collect();
-    if text.as_os_str().is_empty() { ".".into() } else { text }
+    if folder == target { ".".into() } else { way(folder, target) }
 }

@@ -2,35 +2,52 @@
 //!
 //! `unpacked/v1/<entry hash>/files/` holds a skill, read-only, and `record.json` beside it lists the files. The record is
 //! written last, so a file that is newer was changed through a link; such an entry is set aside and unpacked again.
+//! Nothing here is flushed, so after a restart each entry is hashed once.
 
 use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use skillpkg_format::installed::LinkMode;
 use skillpkg_format::lock::LockedSkill;
-use skillpkg_format::{Result, error, key, tarball};
+use skillpkg_format::{Error, Result, error, key, tarball};
 use skillpkg_registry::Home;
 use tempfile::TempDir;
 
 use super::fetch::Unpacked;
 use super::inspect;
 
+const ROOT: &str = "unpacked/v1";
 const FILES: &str = "files";
 const RECORD: &str = "record.json";
 
 pub struct Shelf {
     root: PathBuf,
+    /// Sizes and times are not to be believed.
+    always_hashes: bool,
     drafts: OnceLock<std::io::Result<TempDir>>,
 }
 
+/// Whether `link` leads to a skill on a shelf.
+pub fn holds(link: &Path) -> bool {
+    let is_shelved =
+        |real: &Path| real.ends_with(FILES) && real.ancestors().nth(2).is_some_and(|it| it.ends_with(ROOT));
+    fs_err::canonicalize(link).is_ok_and(|real| is_shelved(&real))
+}
+
+fn unwritable(fault: &std::io::Error) -> Error {
+    error!(Io, "cannot write to the cache, which `--link-mode` links to: {fault}")
+        .hint("make it writable, or leave out `--link-mode`")
+}
+
 impl Shelf {
-    pub fn open(home: &Home) -> Result<Self> {
-        let root = home.cache.join("unpacked/v1");
-        fs_err::create_dir_all(&root)?;
-        Ok(Self { root, drafts: OnceLock::new() })
+    pub fn open(home: &Home, always_hashes: bool) -> Result<Self> {
+        let root = home.cache.join(ROOT);
+        fs_err::create_dir_all(&root).map_err(|fault| unwritable(&fault))?;
+        Ok(Self { root, always_hashes, drafts: OnceLock::new() })
     }
 
     /// Keyed by the signed entry, so that what is here has been checked against that very entry.
@@ -50,13 +67,17 @@ impl Shelf {
         let unpacked: Unpacked = serde_json::from_slice(&json).ok()?;
         let intact = Some(tarball::files_hash(&unpacked.files)) == skill.source.files()
             && inspect::is_untouched(&entry.join(FILES), &unpacked.files, written);
+        if intact && (self.always_hashes || inspect::machine_restarted_since(written)) {
+            inspect::compare_files(&entry.join(FILES), &unpacked.files, None).ok().filter(Vec::is_empty)?;
+            let _ = record.file().set_modified(SystemTime::now());
+        }
         intact.then_some(unpacked)
     }
 
     /// Where to unpack a skill that [`Self::keep`] will take.
     pub fn draft(&self, skill: &LockedSkill) -> Result<PathBuf> {
         let drafts = self.drafts.get_or_init(|| tempfile::tempdir_in(&self.root));
-        let drafts = drafts.as_ref().map_err(|fault| error!(Io, "cannot write to the cache: {fault}"))?;
+        let drafts = drafts.as_ref().map_err(unwritable)?;
         let draft = drafts.path().join(skill.name.as_str());
         fs_err::create_dir_all(&draft)?;
         Ok(draft.join(FILES))

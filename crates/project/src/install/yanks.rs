@@ -1,0 +1,50 @@
+//! What a yank means for skills that are locked already.
+
+use skillpkg_format::disk::{self, Durability};
+use skillpkg_format::installed::{Installed, InstalledSkill};
+use skillpkg_format::lock::LockedSkill;
+use skillpkg_format::log::Yank;
+use skillpkg_format::{Error, Result, error};
+
+use crate::Session;
+
+impl Session<'_> {
+    /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
+    pub(super) fn heed_yanks(&self, skills: &[InstalledSkill]) -> Result<()> {
+        let mut unsafe_skills = Vec::new();
+        for (skill, yank) in skills.iter().filter_map(|skill| Some((skill, skill.yanked.as_ref()?))) {
+            let (name, version) = (&skill.locked.name, &skill.locked.version);
+            let why = if yank.security { " for security" } else { "" };
+            let reason = yank.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let report = error!(Denied, "`{name}@{version}` is yanked{why}{reason}")
+                .hint(format!("move off it with `skillpkg update {name}{}`", self.env.option()));
+            if yank.security { unsafe_skills.push((skill, report)) } else { self.observer.warn(report) }
+        }
+        if !unsafe_skills.is_empty() {
+            let yank_of = |locked: &LockedSkill| {
+                unsafe_skills.iter().find(|(it, _)| it.locked.source == locked.source)?.0.yanked.clone()
+            };
+            self.record_yanks(yank_of)?;
+        }
+        let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
+        Error::gather(reports, |count| format!("{count} skills are yanked for security"))
+    }
+
+    /// Notes the yanks that `yank_of` knows in every environment's record, which is all that calls go by.
+    pub fn record_yanks(&self, yank_of: impl Fn(&LockedSkill) -> Option<Yank>) -> Result<()> {
+        let layout = &self.project.layout;
+        for env in self.project.environment_names() {
+            let Ok(Some(mut record)) = Installed::read(&layout.state(&env)) else { continue };
+            let mut changed = false;
+            for skill in &mut record.skills {
+                if let Some(yank) = yank_of(&skill.locked) {
+                    changed |= skill.yanked.replace(yank.clone()) != Some(yank);
+                }
+            }
+            if changed {
+                disk::replace(&layout.state(&env), &record.to_json(), Durability::Flushed)?;
+            }
+        }
+        Ok(())
+    }
+}
