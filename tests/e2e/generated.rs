@@ -30,25 +30,22 @@ fn the_schemas_follow_the_types() {
     }
 }
 
-fn describe(world: &World, words: &[&str], reference: &mut String) {
-    let help = world.run(words.iter().chain(&["--help"])).ok().stdout;
-    assert!(words.len() > 1 || help.contains("Example"), "the help of {words:?} has no example");
+fn describe(words: &[String], help: &str, reference: &mut String) {
     // The global options are shown once, with the top command.
     let own = match help.split_once("Global options:") {
         Some((before, after)) if !words.is_empty() => {
             format!("{before}{}", after.find("Example").map_or("", |at| &after[at..]))
         }
-        _ => help.clone(),
+        _ => help.to_owned(),
     };
     let own: Vec<_> = own.trim_end().lines().map(str::trim_end).collect();
-    write!(reference, "\n## {}\n\n```text\n{}\n```\n", [&["skillpkg"], words].concat().join(" "), own.join("\n"))
-        .unwrap();
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    for command in commands.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()) {
-        if !matches!(command, "" | "help") {
-            describe(world, &[words, &[command]].concat(), reference);
-        }
-    }
+    write!(
+        reference,
+        "\n## {}\n\n```text\n{}\n```\n",
+        [&["skillpkg".to_owned()], words].concat().join(" "),
+        own.join("\n")
+    )
+    .unwrap();
 }
 
 #[test]
@@ -56,6 +53,6 @@ fn the_cli_reference_follows_the_parser() {
     let mut reference = "# Command reference\n\nGenerated from the parser. Results go to standard output; progress, \
         warnings and errors to standard error.\nExit 0 is success, 1 failure and 2 wrong usage.\n"
         .to_owned();
-    describe(&World::new(), &[], &mut reference);
+    World::new().helps().iter().for_each(|(words, help)| describe(words, help, &mut reference));
     assert_current("docs/cli.md", &reference);
 }

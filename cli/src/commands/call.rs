@@ -34,21 +34,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (project, env) = args.run.env.read(context)?;
     let here = working_folder()?;
-    let (bytes, origin) = match (args.args.as_str(), args.args.strip_prefix('@')) {
-        ("-", _) => {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes)?;
-            (bytes, "standard input")
-        }
-        (_, Some(file)) => (fs_err::read(file)?, file),
-        (typed, None) => (typed.into(), "--args"),
-    };
-    let arguments: Value = serde_json::from_str(&text::decode(&bytes, Path::new(origin))?).map_err(|fault| {
-        error!(Invalid, "this is not JSON: {fault}")
-            .at(origin)
-            .hint(r#"write an object in single quotes, as in `--args '{"key": "value"}'`"#)
-    })?;
-    let readable = if origin == "--args" { files_named_in(&arguments, &here) } else { Vec::new() };
+    let arguments = read_arguments(&args.args)?;
+    let is_typed = args.args != "-" && !args.args.starts_with('@');
+    let readable = if is_typed { files_named_in(&arguments, &here) } else { Vec::new() };
 
     let source = InstalledEnvironment::new(&project, &env, here)?.for_calling(&args.name);
     let runtime = Runtime::new(source, args.run.options(&project, &env, context)?)?;
@@ -66,4 +54,21 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     envelope.meta.warnings.iter().for_each(|warning| context.ui.warn(error!(Invalid, "{warning}")));
     context.ui.json(&envelope);
     envelope.error.map_or(Ok(()), |it| Err(error!(Invalid, "{}: {}", it.code, it.message).hint(it.hint)))
+}
+
+fn read_arguments(option: &str) -> Result<Value> {
+    let (bytes, origin) = match (option, option.strip_prefix('@')) {
+        ("-", _) => {
+            let mut bytes = Vec::new();
+            std::io::stdin().read_to_end(&mut bytes)?;
+            (bytes, "standard input")
+        }
+        (_, Some(file)) => (fs_err::read(file)?, file),
+        (typed, None) => (typed.into(), "--args"),
+    };
+    serde_json::from_str(&text::decode(&bytes, Path::new(origin))?).map_err(|fault| {
+        error!(Invalid, "this is not JSON: {fault}")
+            .at(origin)
+            .hint(r#"write an object in single quotes, as in `--args '{"key": "value"}'`"#)
+    })
 }

@@ -1,7 +1,7 @@
 use jiff::civil::Date;
 use serde_json::json;
 use skillpkg_format::log::{Deprecation, RouteAdvice};
-use skillpkg_format::{Name, Requirement, Result, bail, error, period};
+use skillpkg_format::{Name, Observer, Requirement, Result, bail, error, period};
 use skillpkg_ops::{Deprecated, Undeprecated};
 
 use crate::context::Context;
@@ -91,7 +91,7 @@ fn show_flagged(done: &Deprecated, dry_run: bool, ui: &Ui) {
     let (flag, skill) = (&done.deprecation, subject(&done.name, &done.deprecation));
     match (done.changed, dry_run) {
         (true, false) => ui.status("Deprecated", &skill),
-        (true, true) => ui.status("Checked", format!("{skill} can be deprecated; nothing was written")),
+        (true, true) => ui.status("Would deprecate", format!("{skill}; nothing was written")),
         (false, _) => ui.status("Unchanged", format!("{skill} already has this flag")),
     }
     if let Some((to, route)) = flag.replacement.as_ref().zip(flag.route.as_ref()) {
@@ -99,7 +99,7 @@ fn show_flagged(done: &Deprecated, dry_run: bool, ui: &Ui) {
             0 => "at once".to_owned(),
             seconds => format!("over {}", period::describe(seconds)),
         };
-        ui.status("Route", format!("calls move to {to} {pace}, from each project's next `skillpkg update`"));
+        ui.note(&format!("calls move to {to} {pace}, from each project's next `update`"));
     }
     if let Some(dependents) = &done.dependents {
         show_dependents(&skill, dependents, ui);
@@ -109,7 +109,7 @@ fn show_flagged(done: &Deprecated, dry_run: bool, ui: &Ui) {
 fn show_lifted(done: &Undeprecated, asked: &Requirement, dry_run: bool, ui: &Ui) {
     for skill in done.lifted.iter().map(|flag| subject(&done.name, flag)) {
         match dry_run {
-            true => ui.status("Checked", format!("the flag on {skill} can be lifted; nothing was written")),
+            true => ui.status("Checked", format!("that the flag on {skill} can be lifted; nothing was written")),
             false => ui.status("Lifted", format!("the flag on {skill}")),
         }
     }

@@ -60,7 +60,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
                 format!("{} of {name} to {}", count(calls(&delivery.reports) as usize, "call"), delivery.registry);
             if args.dry_run {
                 delivery.reports.iter().for_each(|report| ui.json(&json!(report)));
-                ui.status("Checked", format!("would report {what}; nothing was sent"));
+                ui.status("Would report", format!("{what}; nothing was sent"));
             } else {
                 ui.status("Reported", what);
             }

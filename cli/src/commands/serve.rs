@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use self::background::Background;
 use crate::context::{Context, variable};
 use crate::shared::options::RegistryOption;
-use crate::shared::running::{Interrupts, RunOptions, block_on};
+use crate::shared::running::{Interrupts, LogPlace, RunOptions, block_on};
 
 /// Serve the installed skills to agents, over MCP or plain HTTP
 ///
@@ -133,9 +133,10 @@ fn address(text: &str) -> Result<SocketAddr, Error> {
 
 /// With absolute paths, as a client starts it in any folder and with a `PATH` of its own.
 fn stdio_entry(args: &Args, project: &Path, env: &Name) -> Result<Value> {
-    let call_log = args.run.call_log.as_ref().map(|path| match path.to_str() {
-        Some("-" | "off") => Ok(path.clone()),
-        _ => std::path::absolute(path),
+    let call_log = args.run.call_log.as_ref().map(|place| match place {
+        LogPlace::File(path) => std::path::absolute(path),
+        LogPlace::Stderr => Ok("-".into()),
+        LogPlace::Off => Ok("off".into()),
     });
     let options = [
         ("--project", Some(project.display().to_string())),

@@ -59,6 +59,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         return Err(error!(Invalid, "a token is for a server, and {} is not one", client.location())
             .hint("name the server's URL with `--registry`"));
     };
+    if skillpkg_registry::http::is_in_the_clear(url) {
+        let warning = error!(Invalid, "anyone on the way to {url} can read a token that is sent there");
+        ui.warn(warning.hint("put a proxy with TLS before the server, and name its `https://` URL"));
+    }
     let lifetime = SignedDuration::from_secs(args.expires.try_into().unwrap_or(i64::MAX));
     let expires = Timestamp::now().checked_add(lifetime).map_err(|_| error!(Invalid, "`--expires` is too far away"))?;
     let token = Token::mint(&client.access().key()?, url.as_str(), expires);

@@ -14,7 +14,7 @@ use skillpkg_quality::health::{self, report::Meter};
 use skillpkg_runtime::Options;
 use skillpkg_runtime::call_log::CallLog;
 
-use crate::shared::running::RunOptions;
+use crate::shared::running::{LogPlace, RunOptions};
 
 /// How long a server that is stopping waits for its last report.
 const LAST_WAIT: Duration = Duration::from_secs(8);
@@ -35,9 +35,10 @@ impl Background {
         options: &mut Options,
     ) -> Result<Self> {
         let (meter, usual) = (Arc::<Mutex<Meter>>::default(), project.layout.call_log(&env.name));
-        let is_stream = run.call_log.as_ref().is_some_and(|it| it.as_os_str() == "-");
+        let is_stream = run.call_log == Some(LogPlace::Stderr);
         let file = match &run.call_log {
-            Some(path) => Some(path.clone()).filter(|path| !is_stream && path.as_os_str() != "off"),
+            Some(LogPlace::File(path)) => Some(path.clone()),
+            Some(LogPlace::Stderr | LogPlace::Off) => None,
             None => Some(usual).filter(|it| project.layout.state(&env.name).exists() && CallLog::file(it).is_ok()),
         };
         if file.is_none() {
