@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Skill, World};
+use crate::support::{Outcome, Skill, World, files_in, is_thorough, program};
 
 pub const ECHO: &str = "def run(**arguments):\n    return arguments\n";
 
@@ -111,6 +111,36 @@ fn prerequisites_and_the_cap_hold_within_a_trace() {
 }
 
 #[test]
+fn calls_that_start_together_share_one_log_and_one_cap() {
+    let world = with([Skill::function("nap@1.0.0", "import time\ndef run():\n    time.sleep(0.2)\n")]);
+    let calls = if is_thorough() { 200 } else { 12 };
+    let capped = ["--trace", "t", "--max-calls", "5"];
+    let passed = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..calls).map(|_| scope.spawn(|| world.call("nap", json!({}), &capped))));
+        threads.into_iter().map(|it| it.join().unwrap()).filter(|envelope| code(envelope) != "CALL_LIMIT").count()
+    });
+    let log = world.read(".skillpkg/.calls/dev.jsonl");
+    let hashes = Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["args"].take()));
+    assert_eq!((passed, &hashes), (5, &vec![hashes[0].clone(); calls]));
+    assert!(files_in(&world.project.join(".skillpkg/.calls/dev.jsonl.running")).is_empty());
+
+    let unlogged = world.call("nap", json!({}), &[&capped[..], &["--call-log", "off"]].concat());
+    assert!(unlogged["meta"]["warnings"][0].as_str().unwrap().contains("5 calls, but that is not checked"));
+}
+
+#[test]
+fn a_log_that_cannot_grow_fails_no_call_and_keeps_whole_lines() {
+    let world = with([Skill::function("echo@1.0.0", "").key("entry", json!({ "command": ["cat"] }))]);
+    // To a program, a limit on the size of files is a full disk.
+    let script = r#"trap '' XFSZ; ulimit -f 1; for _ in 1 2 3 4 5 6 7 8; do "$0" call echo || exit; done"#;
+    let output = world.command("sh").args(["-c", script]).arg(program("skillpkg")).output().unwrap();
+    let outcome = Outcome::new(output, &world.path("")).ok().says("some calls are not logged");
+    let log = world.read(".skillpkg/.calls/dev.jsonl");
+    assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
+    assert_eq!(log.matches("trace").count() + outcome.stderr.matches("not logged").count(), 8);
+}
+
+#[test]
 fn a_level_needs_a_grant_for_its_environment() {
     let world = with([Skill::function("shell@1.0.0", ECHO).key("level", json!("high"))]);
     world.run(["promote", "staging"]).ok();
@@ -139,6 +169,7 @@ fn a_secret_comes_from_the_variable_that_the_project_names() {
     world.refused(["grant", "search", "--secret", "API_KEY=sk-value"]).says("never a value");
     world.run(["grant", "search", "--secret", "API_KEY=ACME_KEY"]).ok();
     assert_eq!(code(&world.call("search", json!({}), &[])), "DEPENDENCY_MISSING");
+    assert_eq!(code(&world.variable("ACME_KEY", "").call("search", json!({}), &[])), "DEPENDENCY_MISSING");
     assert_eq!(world.variable("ACME_KEY", "granted").call("search", json!({}), &[])["data"], "granted");
 }
 

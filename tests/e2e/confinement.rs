@@ -2,12 +2,12 @@
 #![cfg(target_os = "linux")]
 
 use std::net::{TcpListener, UdpSocket};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use serde_json::json;
 
-use crate::support::{World, read, write};
+use crate::support::{Skill, World, read, write};
 use crate::workers::{expect, node_probe, python_probe};
 
 const DENIED: &str = "PERMISSION_DENIED";
@@ -54,6 +54,19 @@ fn an_ungranted_skill_reads_its_own_files_and_writes_its_scratch_folder() {
         expect(&world, code, DENIED);
     }
     assert_eq!(changed(), before);
+}
+
+#[test]
+fn a_program_in_a_prefix_of_its_own_reads_its_openssl_settings_and_nothing_beside_them() {
+    let world = World::new();
+    let tool = world.path("prefix/bin/tool");
+    write(&tool, "#!/bin/sh\ncat \"${0%/bin/tool}\"/ssl/private/key; cat \"${0%/bin/tool}\"/ssl/openssl.cnf\n");
+    fs_err::set_permissions(&tool, PermissionsExt::from_mode(0o755)).unwrap();
+    write(&world.path("prefix/ssl/private/key"), "1");
+    write(&world.path("prefix/ssl/openssl.cnf"), "2");
+    world.install([Skill::function("tool@1.0.0", "").key("entry", json!({ "command": ["tool"] }))]);
+    let world = world.variable("PATH", world.path("prefix/bin").to_str().unwrap());
+    assert_eq!(world.call("tool", json!({}), &[])["data"], 2);
 }
 
 #[test]
@@ -126,6 +139,10 @@ fn other_processes_are_out_of_reach() {
         "import ctypes; ctypes.CDLL(None, use_errno=True).syscall(425, 1, 0); result = ctypes.get_errno()",
         1,
     );
+    let new_user_namespace = "import ctypes; libc = ctypes.CDLL(None, use_errno=True)\n\
+        clone = libc.syscall(56 if os.uname().machine == 'x86_64' else 220, 0x10000011, 0, 0, 0, 0), ctypes.get_errno()\n\
+        result = [*clone, libc.syscall(435, 0, 0), ctypes.get_errno()]";
+    expect(&world, new_user_namespace, json!([-1, 1, -1, 38]));
     assert!(bystander.try_wait().unwrap().is_none());
     bystander.kill().unwrap();
     bystander.wait().unwrap();
@@ -159,7 +176,7 @@ fn sandbox_false_lifts_the_confinement_and_still_hides_variables() {
 #[test]
 fn javascript_is_confined_too() {
     let world = World::new();
-    let Some(probe) = node_probe(&world) else { return };
+    let Some(probe) = node_probe() else { return };
     world.install([probe]);
     world.write("package.json", "{}");
     let server = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Server, Skill, World, files_in, read, write};
+use crate::company::{Company, INSIDE};
+use crate::support::{Server, Skill, World, files_in, installed, is_thorough, write};
 
 /// Arguments: the index folder, a name, a version, and more lines of metadata. Each wheel has a `.pth` file, which
 /// Python runs at start-up and which leaves the file `ran` in the index folder if `RECORD_START` is set.
@@ -41,18 +42,9 @@ impl Index {
     }
 }
 
-fn on_path(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
 /// A user whose uv knows one index, which has `dial` 1.0. `None` where there is no uv.
-#[expect(clippy::print_stderr, reason = "a test has no other way to say that it is skipped")]
 fn with_index() -> Option<(World, Index)> {
-    if on_path("uv").is_none() {
-        assert!(std::env::var_os("SKILLPKG_TEST_NO_SKIPS").is_none(), "there is no uv on the PATH");
-        eprintln!("skipped: there is no uv on the PATH");
-        return None;
-    }
+    installed("uv")?;
     let world = World::with_registry();
     let folder = world.path("index");
     fs_err::create_dir(&folder).unwrap();
@@ -199,6 +191,8 @@ fn installing_runs_no_code_of_a_package_and_reads_no_settings_of_the_project() {
     world.write("uv.toml", "no-index = true\n");
     world.write("pyproject.toml", "[tool.uv]\nno-index = true\n");
     world.write("tmp/.keep", "");
+    world.write("excluded.txt", "dial\n");
+    let world = world.variable("UV_EXCLUDE", world.project.join("excluded.txt").to_str().unwrap());
     let world = world.variable("RECORD_START", "1").variable("UV_COMPILE_BYTECODE", "1");
     let world = world.variable("TMPDIR", world.project.join("tmp").to_str().unwrap());
     world.install([needing("clock@1.0.0", &["dial"])]);
@@ -267,26 +261,49 @@ fn a_live_skill_is_pinned_again_when_its_requirements_change() {
 }
 
 #[test]
-fn without_uv_pip_fetches_one_into_the_cache() {
+fn uv_goes_through_the_proxy_and_trusts_the_companys_authority() {
+    let Some((world, _index)) = with_index() else { return };
+    let company = Company::start(&world);
+    let world = world.variable("UV_DEFAULT_INDEX", INSIDE).variable("UV_HTTP_RETRIES", "0");
+    world.publish([needing("clock@1.0.0", &["dial"])]).ok();
+    company.proxied(&world).run(["install", "clock"]).ok().says("name its PEM file in `SSL_CERT_FILE`");
+    company.trusted(&world).run(["install"]).ok();
+    assert_eq!(dial_of(&world, "clock", "dev"), "1.0");
+}
+
+/// The same user with Python and its pip, and no uv.
+fn without_uv(world: &World) -> World {
+    let python = world.command("python3").args(["-c", "import sys; print(sys.executable, end='')"]).output().unwrap();
+    // pip refuses this beside the folder that skillpkg names.
+    with_only(world, Some(Path::new(str::from_utf8(&python.stdout).unwrap()))).variable("PIP_USER", "1")
+}
+
+#[test]
+fn pip_goes_through_the_proxy_too_and_refuses_a_uv_that_is_not_the_pinned_one() {
     let Some((world, index)) = with_index() else { return };
-    // A wheel whose `uv` hands over to the one that the tests have.
-    let wheel = r#"
-import sys, zipfile
-with zipfile.ZipFile(sys.argv[1] + "/uv-0.14.0-py3-none-any.whl", "w") as wheel:
-    script = zipfile.ZipInfo("uv-0.14.0.data/scripts/uv")
-    script.external_attr = 0o100755 << 16
-    wheel.writestr(script, f'#!/bin/sh\nexec "{sys.argv[2]}" "$@"\n')
-    wheel.writestr("uv-0.14.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: uv\nVersion: 0.14.0\n")
-    wheel.writestr("uv-0.14.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-    wheel.writestr("uv-0.14.0.dist-info/RECORD", "")
-print(sys.executable, end="")
-"#;
-    let made = world.command("python3").args(["-c", wheel]).arg(&index.folder).arg(on_path("uv").unwrap()).output();
-    let world = with_only(&world, Some(Path::new(&String::from_utf8(made.unwrap().stdout).unwrap())));
-    let world = world.variable("PIP_NO_INDEX", "1").variable("PIP_FIND_LINKS", index.folder.to_str().unwrap());
+    index.add("uv", "0.14.0", &[]);
+    let company = Company::start(&world);
+    let world = without_uv(&world).variable("PIP_INDEX_URL", INSIDE).variable("PIP_CONFIG_FILE", "/dev/null");
+    world.publish([needing("clock@1.0.0", &["dial"])]).ok();
+    company.trusted(&world).run(["install", "clock"]).ok().says("DO NOT MATCH THE HASHES").says("put uv on the PATH");
+    assert!(!world.home.join("cache/tools/uv-0.14.0").exists());
+}
+
+/// It downloads the real uv with this machine's pip, so it runs only in CI and in the thorough setting.
+#[test]
+fn without_uv_pip_fetches_one_into_the_cache() {
+    if !is_thorough() && std::env::var_os("SKILLPKG_TEST_NO_SKIPS").is_none() {
+        return;
+    }
+    let Some((world, _index)) = with_index() else { return };
+    let mut download = std::process::Command::new("python3");
+    download.args(["-m", "pip", "download", "--quiet", "--only-binary=:all:", "uv==0.14.0", "--dest"]);
+    assert!(download.arg(world.path("wheels")).status().unwrap().success());
+    let world = without_uv(&world).variable("PIP_NO_INDEX", "1");
+    let world = world.variable("PIP_FIND_LINKS", world.path("wheels").to_str().unwrap());
     world.publish([needing("clock@1.0.0", &["dial"])]).ok();
     world.run(["install", "clock"]).ok().says("pip fetches uv");
-    assert!(read(&world.home.join("cache/tools/uv-0.14.0/bin/uv")).starts_with("#!/bin/sh"));
+    assert!(world.home.join("cache/tools/uv-0.14.0/bin/uv").is_file());
     assert_eq!(dial_of(&world, "clock", "dev"), "1.0");
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use serde_json::json;
 
 use self::clients::{Http, Mcp, NEW, OLD, eventually, terminate};
-use crate::support::{Skill, World, files_in, write};
+use crate::support::{Skill, World, files_in, program, write};
 
 fn echo(id: &str) -> Skill {
     let schema = json!({ "type": "object", "properties": { "text": { "type": "string" } }, "required": ["text"] });
@@ -122,6 +122,16 @@ fn it_runs_from_a_read_only_copy_with_no_home_cache_or_registry() {
     drop(client);
     assert!(files_in(&world.path("")) == before);
     shell("chmod -R u+w .");
+}
+
+#[test]
+fn a_low_limit_on_open_files_does_not_limit_the_warm_skills() {
+    let world = world_with((0..8).map(|n| echo(&format!("echo{n}@1.0.0"))));
+    let mut shell = world.command("sh");
+    let mut client = Mcp::spawn(shell.args(["-c", r#"ulimit -Sn 40; exec "$0" serve"#]).arg(program("skillpkg")), NEW);
+    for n in 0..8 {
+        assert_eq!(client.call(&format!("echo{n}"), json!({ "text": "" }))["error"], json!(null));
+    }
 }
 
 #[test]

@@ -3,13 +3,12 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Skill, World, files_in, read, write};
+use crate::support::{Skill, World, files_in, installed, read, write};
 
 /// A Python skill that runs the statements in `code`, and returns what they leave in `result`.
 pub fn python_probe() -> Skill {
@@ -19,11 +18,8 @@ pub fn python_probe() -> Skill {
 }
 
 /// A JavaScript skill whose body is `code`, or `None` where there is no Node.
-pub fn node_probe(world: &World) -> Option<Skill> {
-    if world.command("node").arg("--version").output().is_err() {
-        assert!(std::env::var_os("SKILLPKG_TEST_NO_SKIPS").is_none(), "`node` is missing");
-        return None;
-    }
+pub fn node_probe() -> Option<Skill> {
+    installed("node")?;
     let source = "import * as fs from 'node:fs';\nimport { SkillError as Imported } from 'skillpkg';\n\
         export async function run({ code }) { return eval(`(async () => { ${code} })()`); }\n";
     Some(Skill::function("probe@1.0.0", "").key("entry", json!("skill.mjs:run")).file("skill.mjs", source))
@@ -88,6 +84,7 @@ fn python_failures_and_bad_results_get_their_codes() {
         ("sys.exit(0)", "INTERNAL"),
         ("os.abort()", "INTERNAL"),
         ("result = float('nan')", "INVALID_RESULT"),
+        ("result = ['\\\\', 2 ** 70]", "INVALID_RESULT"),
         ("result = {1, 2}", "INVALID_RESULT"),
         ("result = []; result.append(result)", "INVALID_RESULT"),
         ("result = 'x' * (17 << 20)", "INVALID_RESULT"),
@@ -97,6 +94,8 @@ fn python_failures_and_bad_results_get_their_codes() {
     ] {
         expect(&world, code, expected);
     }
+    let large = json!([1e30, 1e20, u64::MAX, "\",1180591620717411303424,"]);
+    expect(&world, r#"result = [1e30, 10 ** 20, 2 ** 64 - 1, f'",{2 ** 70},']"#, large);
     let partly =
         world.call("probe", json!({ "code": "raise SkillError('PARTIAL_FAILURE', 'half', 'go on', [1])" }), &[]);
     assert_eq!((&partly["data"], &partly["error"]["hint"]), (&json!([1]), &json!("go on")));
@@ -135,11 +134,13 @@ fn no_process_outlives_a_call_a_timeout_or_a_killed_skillpkg() {
         let (mut stderr, mut ids) = (BufReader::new(call.stderr.take().unwrap()), String::new());
         stderr.read_line(&mut ids).unwrap();
         let ids: Vec<u32> = ids.split_whitespace().map(|id| id.parse().unwrap()).collect();
-        let running = || ids.iter().filter(|id| Path::new(&format!("/proc/{id}")).exists()).count();
+        let running = || ids.iter().filter(|id| PathBuf::from(format!("/proc/{id}")).exists()).count();
         if kills {
             assert_eq!(running(), 2);
             call.kill().unwrap();
-            (0..1000).take_while(|_| running() > 0).for_each(|_| std::thread::sleep(Duration::from_millis(10)));
+            (0..1000)
+                .take_while(|_| running() > 0)
+                .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
         }
         call.wait().unwrap();
         assert_eq!((ids.len(), running()), (2, 0), "{rest}");
@@ -147,19 +148,74 @@ fn no_process_outlives_a_call_a_timeout_or_a_killed_skillpkg() {
 }
 
 #[test]
-fn python_libraries_are_imported_by_name() {
+fn temporary_folders_go_with_the_call_and_those_of_a_killed_one_with_the_next() {
+    let world = world_with([python_probe()]);
+    let temporary = world.project("tmp").project;
+    let world = world.variable("TMPDIR", temporary.to_str().unwrap());
+    let start = || {
+        let mut call =
+            world.skillpkg(["call", "probe", "--args", r#"{"code": "print(os.environ['HOME']); time.sleep(20)"}"#]);
+        let (mut call, mut home) = (call.stderr(Stdio::piped()).spawn().unwrap(), String::new());
+        BufReader::new(call.stderr.as_mut().unwrap()).read_line(&mut home).unwrap();
+        (call, PathBuf::from(home.trim_end()))
+    };
+    let mut calls = [start(), start()];
+    let closed = "os.chdir(os.environ['HOME']); os.makedirs('a/b', 0)";
+    for killed in 0..2 {
+        calls[killed].0.kill().unwrap();
+        calls[killed].0.wait().unwrap();
+        assert!(calls[killed].1.exists());
+        expect(&world, closed, json!(null));
+        assert_eq!([calls[0].1.exists(), calls[1].1.exists()], [false, killed == 0]);
+    }
+    assert_eq!(fs_err::read_dir(&temporary).unwrap().count(), 0);
+
+    fs_err::remove_dir(&temporary).unwrap();
+    world.run(["call", "probe"]).failed().says("cannot make a temporary folder in").says("TMPDIR");
+}
+
+#[test]
+fn a_secret_is_masked_in_what_a_skill_prints_and_raises() {
+    let world = world_with([python_probe()]).variable("KEY", "SESAME_1234").variable("PEM", "first line\nsecond/line");
+    world.run(["grant", "probe", "--secret", "KEY", "--secret", "PEM"]).ok();
+    for code in [
+        "print(key, pem, repr(pem))",
+        "for letter in key: print(letter, end=''); time.sleep(0.002)",
+        "os.write(3, key.encode())",
+        "import subprocess; subprocess.run(['env'])",
+        "import urllib.parse; raise ValueError('?key=' + urllib.parse.quote(pem.split()[-1], safe=''))",
+        "raise SkillError('REFUSED', key, hint=pem)",
+        "raise SkillError(key, key)",
+        "open(key)",
+    ] {
+        let arguments = json!({ "code": format!("key, pem = os.environ['KEY'], os.environ['PEM']\n{code}") });
+        let outcome = world.run(["call", "probe", "--args", &arguments.to_string()]).says("***");
+        let all = format!("{outcome}{}", world.read(".skillpkg/.calls/dev.jsonl"));
+        assert!(!["SESAME", "first line", "second/", "second%"].iter().any(|it| all.contains(it)), "{all}");
+    }
+}
+
+#[test]
+fn python_libraries_are_imported_by_name_and_from_their_source() {
     let world = world_with([
         library("with-init@1.0.0").file("__init__.py", "from bare.part import A\nB = A + 1").needs("bare@^1"),
         library("bare@1.0.0").file("part.py", "A = 1"),
         python_probe().needs("with-init@^1"),
     ]);
     expect(&world, "import with_init; result = with_init.B", 2);
+
+    world.write("other.py", "A = 7");
+    let plant = "from py_compile import *; import sys\n\
+        compile('other.py', f'.skillpkg/dev/bare/__pycache__/part.{sys.implementation.cache_tag}.pyc', \
+        invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)";
+    assert!(world.command("python3").args(["-c", plant]).status().unwrap().success());
+    expect(&world, "import with_init; result = with_init.B", 2);
 }
 
 #[test]
 fn javascript_skills_run_and_fail_like_python_ones() {
     let world = World::new();
-    let Some(probe) = node_probe(&world) else { return };
+    let Some(probe) = node_probe() else { return };
     world.install([library("a-lib@1.0.0").file("index.mjs", "export const A = 1;"), probe.needs("a-lib@^1")]);
     for (code, expected) in [
         ("console.log('noise'); return { a: '合同', result_summary: 'x' }", json!({ "a": "合同" })),
@@ -177,6 +233,7 @@ fn javascript_skills_run_and_fail_like_python_ones() {
     ] {
         expect(&world, code, expected);
     }
+    assert_eq!(gist(&world.call("probe", json!({ "code": "", "id": [(1_u64 << 53) + 1] }), &[])), "INVALID_PARAMS");
 }
 
 #[test]
@@ -190,6 +247,7 @@ fn a_command_reads_and_writes_json() {
         command("states", json!(["sh", "-c", r#"echo '{"error": {"code": "OWN", "message": "no"}}'; exit 1"#])),
         command("fails", json!(["false"])),
         command("chats", json!(["echo", "hello"])),
+        command("silent", json!(["true"])),
         command("floods", json!(["cat", "/dev/zero"])),
         command("lingers", json!(["sh", "-c", "sleep 600 & echo 1"])),
         command("absent", json!(["no-such-program"])),
@@ -200,6 +258,7 @@ fn a_command_reads_and_writes_json() {
         ("states", json!("OWN")),
         ("fails", json!("INTERNAL")),
         ("chats", json!("INVALID_RESULT")),
+        ("silent", json!("INVALID_RESULT")),
         ("floods", json!("INVALID_RESULT")),
         ("lingers", json!(1)),
         ("absent", json!("DEPENDENCY_MISSING")),
@@ -212,14 +271,15 @@ fn a_command_reads_and_writes_json() {
 fn a_url_is_posted_to_and_never_redirected() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
-    // Answers with the status that the arguments name, and echoes them.
+    // Answers with the status, header and text that the arguments name, and otherwise echoes them.
     std::thread::spawn(move || {
         for stream in listener.incoming() {
             let mut stream = BufReader::new(stream.unwrap());
             stream.by_ref().lines().take_while(|line| !line.as_ref().unwrap().is_empty()).for_each(drop);
             let body: Value = serde_json::Deserializer::from_reader(&mut stream).into_iter().next().unwrap().unwrap();
-            write!(stream.get_mut(), "HTTP/1.1 {} X\r\nlocation: /\r\nconnection: close\r\n\r\n{body}", body["status"])
-                .unwrap();
+            let (head, text) = (body["head"].as_str().unwrap_or("location: /"), body.to_string());
+            let (status, text) = (&body["status"], body["text"].as_str().unwrap_or(&text));
+            write!(stream.get_mut(), "HTTP/1.1 {status} X\r\n{head}\r\nconnection: close\r\n\r\n{text}").unwrap();
         }
     });
     let world = world_with([Skill::function("remote@1.0.0", "").key("entry", json!({ "url": url }))]);
@@ -228,6 +288,15 @@ fn a_url_is_posted_to_and_never_redirected() {
     world.run(["grant", "remote"]).ok();
     assert_eq!(gist(&call(json!({ "status": 200 }))), json!({ "status": 200 }));
     assert_eq!(gist(&call(json!({ "status": 429 }))), "RATE_LIMITED");
+    for (after, hint, is_retried) in
+        [("1", "wait 1 s,", true), ("120", "wait 120 s,", false), ("Fri, 01 Jan 2100 00:00:00 GMT", " s,", false)]
+    {
+        let limited = call(json!({ "status": 429, "head": format!("retry-after: {after}") }));
+        assert!(limited["error"]["hint"].as_str().unwrap().contains(hint), "{limited}");
+        assert_eq!(world.read(".skillpkg/.calls/dev.jsonl").lines().last().unwrap().contains("retried"), is_retried);
+    }
+    assert_eq!(gist(&call(json!({ "status": 202, "text": "" }))), json!(null));
+    assert_eq!(gist(&call(json!({ "status": 200, "text": "{", "head": "content-length: 9" }))), "INTERNAL");
     assert_eq!(gist(&call(json!({ "status": 500 }))), "INTERNAL");
     assert_eq!(gist(&call(json!({ "status": 404, "error": { "code": "OWN" } }))), "OWN");
     assert!(

@@ -92,7 +92,7 @@ impl Source for InstalledEnvironment {
         };
         let deploy = |skill: &InstalledSkill| {
             let folder = self.layout.skill(&env.name, &skill.locked.name);
-            let mut deployed = ungranted(&project, &env, &installed, skill, folder);
+            let mut deployed = ungranted(&project, &env, skill, folder);
             deployed.grant = project.grant(&env, &skill.locked.name.base());
             if deployed.grant.sandbox == Some(false) {
                 deployed.sandbox = Sandbox::Off;
@@ -116,14 +116,8 @@ pub fn reach_of<'a>(installed: &'a Installed, name: &'a Name) -> BTreeSet<&'a Na
     lock::reach([name], |name| installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys()))
 }
 
-/// `skill` of `installed` as it runs from `folder`, with no grant and that folder as its working folder.
-pub fn ungranted(
-    project: &Project,
-    env: &Environment,
-    installed: &Installed,
-    skill: &InstalledSkill,
-    folder: PathBuf,
-) -> Deployed {
+/// `skill` as it runs from `folder`, with no grant and that folder as its working folder.
+pub fn ungranted(project: &Project, env: &Environment, skill: &InstalledSkill, folder: PathBuf) -> Deployed {
     let sandbox = match project.wants_sandbox(env) {
         false => Sandbox::Off,
         true if env.is_dev() => Sandbox::WherePossible,
@@ -135,7 +129,7 @@ pub fn ungranted(
         description: describe(&folder, &tree).map_err(|it| it.hint(format!("run `skillpkg install{}`", env.option()))),
         grant: Default::default(),
         sandbox,
-        venv: python::environment_of(&project.layout, env, installed, skill),
+        venv: python::environment_of(&project.layout, env, skill),
         working_folder: folder.clone(),
         folder,
     }

@@ -5,6 +5,7 @@
 mod arguments;
 mod file;
 mod queue;
+mod running;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use arguments::ArgumentHasher;
 use file::LogFile;
 use queue::{Queue, Sink};
+use running::{Claim, Running};
 use serde_json::Value;
 use skillpkg_format::call::CallRecord;
 use skillpkg_format::key::random_bytes;
@@ -24,6 +26,14 @@ struct Kept {
     hasher: ArgumentHasher,
     queue: Queue,
     file: Option<LogFile>,
+}
+
+/// The calls of a trace before the one that asks.
+#[derive(Default)]
+pub(crate) struct Earlier {
+    pub logged: Vec<CallRecord>,
+    pub running: usize,
+    claim: Option<Claim>,
 }
 
 impl CallLog {
@@ -63,11 +73,28 @@ impl CallLog {
         }
     }
 
-    /// The logged calls of a trace, or `None` if this log cannot be read back.
-    pub(crate) fn calls_in_trace(&self, id: &str) -> Option<Vec<CallRecord>> {
-        let file = self.0.as_ref()?.file.as_ref()?;
+    fn file_kept(&self) -> Option<&LogFile> {
+        self.0.as_ref()?.file.as_ref()
+    }
+
+    /// `None` if this log cannot be read back. With `is_capped`, running calls count too, this one from now until
+    /// [`Self::leave_trace`].
+    pub(crate) fn join_trace(&self, id: &str, is_capped: bool) -> Option<Earlier> {
+        let file = self.file_kept()?;
+        let running = is_capped.then(|| Running::lock(file.path())).transpose().ok()?;
         self.flush();
-        file.calls_in_trace(id).ok()
+        let logged = file.calls_in_trace(id).ok()?;
+        let (claim, running) = running.map(|it| it.join(id)).transpose().ok()?.unzip();
+        Some(Earlier { logged, running: running.unwrap_or(0), claim })
+    }
+
+    /// After [`Self::record`].
+    pub(crate) fn leave_trace(&self, earlier: Earlier) {
+        let Some((claim, file)) = earlier.claim.zip(self.file_kept()) else { return };
+        if let Ok(running) = Running::lock(file.path()) {
+            self.flush();
+            running.leave(claim);
+        }
     }
 
     pub(crate) fn flush(&self) {

@@ -1,6 +1,5 @@
-//! What the runtime is given: an environment's skills with their grants, and the host that they run on.
+//! What the runtime is given: an environment's skills with their grants.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,14 +11,6 @@ use skillpkg_format::{Name, Result};
 
 use crate::routing::HaltFile;
 use crate::worker::Sandbox;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Host {
-    /// The program's variables. A skill sees none but its granted secrets.
-    pub variables: BTreeMap<String, String>,
-    /// A folder in which to remember slow findings, such as where the interpreters are. It may be unwritable.
-    pub memo: Option<PathBuf>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Deployment {

@@ -9,12 +9,18 @@ use skillpkg_format::skill::{Entry, Manifest, Permission};
 use skillpkg_format::{Name, Result, error};
 
 use crate::worker::{Policy, Sandbox};
-use crate::{Deployed, Failure, Host};
+use crate::{Deployed, Failure, Host, Skill};
 
 /// `skillpkg grant NAME`, for the environment `env`.
 fn grant_command(name: &Name, env: &Name) -> String {
     let name = name.base();
     if env.as_str() == "dev" { format!("skillpkg grant {name}") } else { format!("skillpkg grant {name} --env {env}") }
+}
+
+pub fn refuse_unsafe(skill: &Skill, env: &Name) -> Result<(), Failure> {
+    let Some(release) = skill.unsafe_release() else { return Ok(()) };
+    Err(Failure::new(code::PERMISSION_DENIED, format!("`{}@{}` is yanked for security", release.name, release.version))
+        .hint(format!("no grant allows it: the user must run `skillpkg update {} --env {env}`", release.name)))
 }
 
 /// Refuses a skill that is switched off, or whose level is not granted.
@@ -79,10 +85,11 @@ pub fn policy(skill: &Deployed, manifest: &Manifest, host: &Host, env: &Name) ->
             return Err(error!(NotFound, "`{name}` needs the secret `{key}`, which this project has not granted")
                 .hint(format!("run `{}`, and set `{key}`", grant_command(name, env))));
         };
-        if !host.variables.contains_key(variable) {
+        // A CI system sets a secret that it lacks to the empty text.
+        if host.variables.get(variable).is_none_or(String::is_empty) {
             return Err(error!(
                 NotFound,
-                "`{name}` needs the secret `{key}`, and the variable `{variable}` is not set"
+                "`{name}` needs the secret `{key}`, and the variable `{variable}` is not set, or empty"
             )
             .hint(format!("set `{variable}` where skillpkg runs")));
         }

@@ -1,18 +1,52 @@
 //! A compiled JSON Schema, which checks values and fills their defaults.
 
+use std::collections::{HashMap, HashSet};
+
 use jsonschema::{PatternOptions, Validator};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use skillpkg_format::{Result, error};
 
 const MOST_FAULTS: usize = 5;
 /// A longer value is not repeated in a message.
 const LONGEST_SHOWN: usize = 80;
-/// Stops a schema that refers to itself.
-const DEEPEST: usize = 32;
+/// Limits on the subschemas that apply to one and the same value. Values are checked outside any worker, where no
+/// timeout helps, and forty references that each name the next one twice would take hours.
+const MOST_APPLIED: usize = 100_000;
+const LONGEST_CHAIN: usize = 100;
 
 /// The part of `root` that `schema` refers to.
 pub fn referred<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
-    root.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
+    root.pointer(&percent_decode_str(schema.get("$ref")?.as_str()?.strip_prefix('#')?).decode_utf8().ok()?)
+}
+
+/// How many subschemas `schema` applies to the value that it checks, if that is within the limits.
+fn applied(root: &Value, schema: &Value, chain: usize, known: &mut HashMap<*const Value, usize>) -> Option<usize> {
+    if let Some(count) = known.get(&std::ptr::from_ref(schema)) {
+        return Some(*count);
+    }
+    let lists = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| schema.get(key)?.as_array()).flatten();
+    let singles = ["not", "if", "then", "else"].into_iter().filter_map(|key| schema.get(key));
+    let dependent = schema.get("dependentSchemas").and_then(Value::as_object).into_iter().flat_map(|it| it.values());
+    let mut count = 1;
+    for part in lists.chain(singles).chain(dependent).chain(referred(root, schema)) {
+        count += applied(root, part, chain.checked_sub(1)?, known)?;
+    }
+    known.insert(schema, count);
+    (count <= MOST_APPLIED).then_some(count)
+}
+
+fn is_bounded(root: &Value) -> bool {
+    let (mut pending, mut known) = (vec![root], HashMap::new());
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Object(_) if applied(root, value, LONGEST_CHAIN, &mut known).is_none() => return false,
+            Value::Object(fields) => pending.extend(fields.values()),
+            Value::Array(items) => pending.extend(items),
+            _ => {}
+        }
+    }
+    true
 }
 
 pub struct Schema {
@@ -23,6 +57,12 @@ pub struct Schema {
 impl Schema {
     /// Never fetches a `$ref`, and matches patterns in linear time.
     pub fn compile(source: &Value) -> Result<Self> {
+        if !is_bounded(source) {
+            return Err(error!(
+                Invalid,
+                "the schema's references go in a circle, or multiply past {MOST_APPLIED} checks of a value"
+            ));
+        }
         let validator = jsonschema::options().offline().with_pattern_options(PatternOptions::regex()).build(source);
         let validator = validator
             .map_err(|fault| error!(Invalid, "the schema is not valid at `{}`: {fault}", fault.instance_path()))?;
@@ -47,34 +87,44 @@ impl Schema {
 
     /// Gives each absent property its default, at any depth that `value` reaches.
     pub fn fill_defaults(&self, value: &mut Value) {
-        self.fill(&self.source, value, 0);
+        self.fill(vec![&self.source], value);
     }
 
     fn referred(&self, schema: &Value) -> Option<&Value> {
         referred(&self.source, schema)
     }
 
-    fn fill(&self, schema: &Value, value: &mut Value, depth: usize) {
-        if depth > DEEPEST {
+    /// Applies each schema once, however many references lead to it.
+    fn fill<'a>(&'a self, mut schemas: Vec<&'a Value>, value: &mut Value) {
+        if schemas.is_empty() || !(value.is_object() || value.is_array()) {
             return;
         }
-        let parts = schema.get("allOf").and_then(Value::as_array).into_iter().flatten();
-        for part in self.referred(schema).into_iter().chain(parts) {
-            self.fill(part, value, depth + 1);
+        let (mut seen, mut next) = (HashSet::new(), 0);
+        schemas.retain(|it| seen.insert(std::ptr::from_ref(*it)));
+        while let Some(&schema) = schemas.get(next) {
+            let parts = schema.get("allOf").and_then(Value::as_array).into_iter().flatten();
+            schemas.extend(self.referred(schema).into_iter().chain(parts).filter(|it| seen.insert(*it)));
+            next += 1;
         }
-        match (value, schema.get("properties"), schema.get("items")) {
-            (Value::Object(object), Some(Value::Object(properties)), _) => {
-                for (name, property) in properties {
-                    if let Some(given) = object.get_mut(name) {
-                        self.fill(property, given, depth + 1);
-                    } else if let Some(default) =
-                        property.get("default").or_else(|| self.referred(property)?.get("default"))
+        let properties = || schemas.iter().filter_map(|schema| schema.get("properties")?.as_object());
+        match value {
+            Value::Object(object) => {
+                for (name, given) in object.iter_mut().filter(|(_, it)| it.is_object() || it.is_array()) {
+                    self.fill(properties().filter_map(|it| it.get(name)).collect(), given);
+                }
+                for (name, property) in properties().flatten() {
+                    if !object.contains_key(name)
+                        && let Some(default) =
+                            property.get("default").or_else(|| self.referred(property)?.get("default"))
                     {
                         object.insert(name.clone(), default.clone());
                     }
                 }
             }
-            (Value::Array(items), _, Some(item)) => items.iter_mut().for_each(|it| self.fill(item, it, depth + 1)),
+            Value::Array(items) => {
+                let of_items = Vec::from_iter(schemas.iter().filter_map(|schema| schema.get("items")));
+                items.iter_mut().for_each(|item| self.fill(of_items.clone(), item));
+            }
             _ => {}
         }
     }
@@ -117,6 +167,20 @@ mod tests {
             schema.check(&json!({ "id": "x".repeat(500) })).unwrap_err(),
             r#"`id`: the value is not of type "integer""#
         );
+    }
+
+    #[test]
+    fn references_that_circle_or_multiply_are_refused_and_a_tree_is_not() {
+        let twice = |to: String| json!({ "allOf": [{ "$ref": to }, { "$ref": to }] });
+        let links = (0..40).map(|n| (format!("d{n}"), twice(format!("#/$defs/d{}", n + 1))));
+        let chain: Value = links.chain([("d40".into(), json!({}))]).collect();
+        for schema in [twice("#".into()), json!({ "$defs": chain, "items": { "$ref": "#/$defs/d0" } })] {
+            assert!(Schema::compile(&schema).err().unwrap().message.contains("go in a circle, or multiply"));
+        }
+        let tree = Schema::compile(&json!({ "properties": { "child": twice("#".into()), "n": { "default": 1 } } }));
+        let mut value = (0..60).fold(json!({}), |child, _| json!({ "child": child }));
+        tree.unwrap().fill_defaults(&mut value);
+        assert_eq!(value.to_string().matches(r#""n":1"#).count(), 61);
     }
 
     #[test]

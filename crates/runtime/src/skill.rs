@@ -8,11 +8,10 @@ use skillpkg_format::call::code;
 use skillpkg_format::lock::LockedSkill;
 use skillpkg_format::skill::{Interface, Manifest};
 use skillpkg_format::{Kind, Name, Result, disk};
-use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use crate::worker::{self, Launch, Pool};
-use crate::{Deployed, Failure, Host, Schema, grants};
+use crate::{Deployed, Failure, Host, Schema, TempFolder, grants};
 
 pub struct Skill {
     pub deployed: Deployed,
@@ -33,7 +32,7 @@ pub(crate) struct Dependency {
 pub(crate) struct Workers {
     pub pool: Pool,
     /// What the workers run from, if not the installed folders. It must outlive them.
-    _private_copy: Option<TempDir>,
+    _private_copy: Option<TempFolder>,
 }
 
 impl Skill {
@@ -142,7 +141,7 @@ impl Skill {
 
     /// Workers for `launch`. With `private`, they run from a copy that no install touches; live folders stay live.
     pub(crate) fn workers(&self, mut launch: Launch, private: bool) -> Result<Workers> {
-        let copy = private.then(|| tempfile::Builder::new().prefix("skillpkg-copy-").tempdir()).transpose()?;
+        let copy = private.then(|| TempFolder::new("copy")).transpose()?;
         if let Some(copy) = &copy {
             let relocate = |locked: &LockedSkill, folder: &mut PathBuf, within: &Path| -> Result<()> {
                 if locked.source.files().is_some() {

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::clients::{Http, NEW, eventually};
 use super::{Waiting, echo, world_with};
-use crate::support::Skill;
+use crate::support::{Skill, is_thorough};
 
 const TARGETS: [&str; 3] = ["POST /call/echo", "GET /tools", "POST /mcp"];
 
@@ -98,6 +98,19 @@ fn a_token_is_required_off_loopback_and_honoured_on_it() {
     }
     assert_eq!(server.send("POST /call/echo", &["Authorization: bearer sesame"], r#"{"text": ""}"#).status, 200);
     assert_eq!(server.send("GET /healthz", &[], "").body, json!({ "status": "ok" }));
+}
+
+/// It takes as long as the server's patience, so it runs only in the thorough setting.
+#[test]
+fn a_request_whose_head_never_ends_is_dropped() {
+    use std::io::{Read, Write};
+    if is_thorough() {
+        let server = Http::start(&world_with([echo("echo@1.0.0")]), &[]);
+        let mut stream = std::net::TcpStream::connect(server.address()).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(200))).unwrap();
+        stream.write_all(b"GET /tools HTTP/1.1\r\n").unwrap();
+        assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+    }
 }
 
 #[test]

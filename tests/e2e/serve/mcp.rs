@@ -20,6 +20,29 @@ fn both_revisions_list_and_call() {
 }
 
 #[test]
+fn the_list_of_tools_is_what_the_tools_command_prints_and_every_list_has_cache_hints() {
+    let world = world_with([echo("echo@1.0.0").key("name", json!("The echo")), Skill::new("guide@1.0.0")]);
+    let mut client = Mcp::start(&world, NEW, &[]);
+    let tools = client.ask("tools/list", json!({}))["result"]["tools"].take();
+    assert_eq!(tools, world.run(["tools", "--format", "mcp"]).ok().json());
+    assert_eq!((&tools[0]["title"], &tools[0]["outputSchema"]["type"]), (&json!("The echo"), &json!("object")));
+    for method in [
+        "server/discover",
+        "tools/list",
+        "prompts/list",
+        "resources/list",
+        "resources/templates/list",
+        "resources/read",
+        "skills/list",
+    ] {
+        let params = if method.ends_with("read") { json!({ "uri": "skill://guide/SKILL.md" }) } else { json!({}) };
+        let result = client.ask(method, params)["result"].take();
+        let hints = [&result["resultType"], &result["ttlMs"], &result["cacheScope"]];
+        assert_eq!(hints, [&json!("complete"), &json!(0), &json!("private")], "{method}");
+    }
+}
+
+#[test]
 fn a_request_opens_no_file_that_it_names() {
     let world = world_with([Skill::function("cat@1.0.0", "def run(path):\n    return open(path).read()\n")]);
     world.write("private.txt", "private");

@@ -12,7 +12,7 @@ use skillpkg_project::settings::Want;
 use skillpkg_project::{Addition, RegistryChoice, Scope, Session};
 use skillpkg_registry::client::Client;
 use skillpkg_runtime::worker::Sandbox;
-use skillpkg_runtime::{Deployed, Host};
+use skillpkg_runtime::{Deployed, Host, TempFolder};
 
 use super::requests::Shelf;
 use super::{Extent, Trial, try_out};
@@ -48,7 +48,9 @@ pub fn test(
     })?;
     let names = found.skills.iter().map(|skill| &skill.name);
     if let Some(unknown) = options.only.iter().find(|name| !names.clone().any(|it| it == *name)) {
-        return Err(error!(NotFound, "no skill here is named `{unknown}`").suggest(unknown.as_str(), names));
+        return Err(error!(NotFound, "no skill here is named `{unknown}`")
+            .hint("leave out `--skill` to test all of them")
+            .suggest(unknown.as_str(), names));
     }
     let chosen: Vec<_> =
         found.skills.iter().filter(|it| options.only.is_empty() || options.only.contains(&it.name)).collect();
@@ -77,7 +79,7 @@ pub fn test(
 }
 
 fn try_packed(skill: &Skill, tree: &[Skill], options: &TestOptions, observer: &dyn Observer) -> Result<Vec<Trial>> {
-    let scratch = tempfile::Builder::new().prefix("skillpkg-test-").tempdir()?;
+    let scratch = TempFolder::new("test")?;
     let (local, published) = dependencies(skill, tree);
     let mut skills = Vec::new();
     for skill in local {
@@ -145,7 +147,7 @@ fn fetch(
         return Ok(Vec::new());
     }
     fs_err::create_dir(scratch)?;
-    let mut session = Session::open(scratch, None, options.registry.clone(), observer)?;
+    let mut session = Session::open_for(None, scratch, None, options.registry.clone(), observer)?;
     let addition = |(name, range): (&Name, &Range)| Addition {
         name: name.clone(),
         want: Some(Want::Registry { range: range.clone(), registry: None }),

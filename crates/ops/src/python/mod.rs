@@ -8,7 +8,7 @@ mod venvs;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use skillpkg_format::installed::{Installed, InstalledSkill, Layout};
+use skillpkg_format::installed::{InstalledSkill, Layout};
 use skillpkg_format::lock::{Pins, PythonNeeds, PythonUser};
 use skillpkg_format::skill::Manifest;
 use skillpkg_format::{Error, Name, Observer, Result, error};
@@ -20,12 +20,7 @@ use self::uv::Uv;
 pub use self::venvs::{NewVenvs, remove_unused};
 
 /// The virtual environment of `skill`, if it or its libraries need packages; an error with a hint if it is missing.
-pub fn environment_of(
-    layout: &Layout,
-    env: &Environment,
-    _: &Installed,
-    skill: &InstalledSkill,
-) -> Result<Option<PathBuf>> {
+pub fn environment_of(layout: &Layout, env: &Environment, skill: &InstalledSkill) -> Result<Option<PathBuf>> {
     let Some(venv) = skill.venv.clone().transpose()? else { return Ok(None) };
     let folder = layout.venv(&venv);
     if !venvs::is_usable(&folder) {

@@ -8,24 +8,30 @@ use skillpkg_format::lock::{Pin, Pins, PythonNeeds};
 use skillpkg_format::text::count;
 use skillpkg_format::{Digest, Error, ErrorKind, Observer, Result, error};
 use skillpkg_registry::Home;
-use skillpkg_runtime::{Host, worker};
-use tempfile::TempDir;
+use skillpkg_runtime::{Host, TempFolder, worker};
 
-/// What pip fetches when there is no uv on the PATH.
-const PINNED_UV: &str = "0.14.0";
+/// What pip fetches when there is no uv on the PATH: a version, and the hash of each of its wheels.
+const PINNED_UV: &str = include_str!("pinned-uv.txt");
 /// The minor versions of Python 3 that pins start from, when the skills allow older ones.
-const PYTHON_MINORS: std::ops::RangeInclusive<u32> = 9..=14;
-/// These would lead uv or Python back into a project, or turn off a check.
-const HIDDEN_VARIABLES: [&str; 7] = [
+const PYTHON_MINORS: std::ops::RangeInclusive<u32> = 9..=15;
+/// These would lead uv or Python back into a project, turn off a check, or install something else than the pins.
+const HIDDEN_VARIABLES: &[&str] = &[
     "PYTHONHOME",
     "PYTHONPATH",
     "UV_COMPILE_BYTECODE",
+    "UV_EXCLUDE",
     "UV_NO_VERIFY_HASHES",
+    "UV_OVERRIDE",
     "UV_PROJECT",
     "UV_VENV_SEED",
     "UV_WORKING_DIR",
+    "UV_WORKING_DIRECTORY",
 ];
+/// These may be relative to the user's folder, and uv and pip run in another.
+const PATH_VARIABLES: [&str; 6] =
+    ["PIP_CERT", "PIP_CLIENT_CERT", "PIP_CONFIG_FILE", "SSL_CLIENT_CERT", "UV_CACHE_DIR", "UV_CONFIG_FILE"];
 const REQUIREMENTS: &str = "requirements.txt";
+const INDEX_HINT: &str = "check that the index (`UV_DEFAULT_INDEX`, or your `uv.toml`) has wheels of these packages";
 
 /// Finds nothing and runs nothing until it is used.
 pub struct Uv<'a> {
@@ -64,7 +70,7 @@ impl<'a> Uv<'a> {
                 }
                 // The packages may have dropped a Python that the skill still allows.
                 Err(fault) if blames_python(&fault) => drop(first_fault.get_or_insert(fault)),
-                Err(fault) => return Err(fault.hint(self.index_hint())),
+                Err(fault) => return Err(self.with_hint(fault, INDEX_HINT)),
             }
         }
         Err(first_fault.expect("one version of Python was tried").hint("correct the skill's `dependencies.python`"))
@@ -75,10 +81,10 @@ impl<'a> Uv<'a> {
         let (folder, venv) = (working_folder(&pins.to_requirements())?, std::path::absolute(venv)?);
         let mut create = self.uv(&["venv", "--no-project", "--relocatable"], python, &folder)?;
         self.observer.note(&format!("installing {}", count(pins.packages.len(), "Python package")));
-        run(create.arg(&venv), "uv cannot make a virtual environment")?;
+        run(create.arg(&venv), "uv cannot make a virtual environment").map_err(|it| self.with_hint(it, "fix that"))?;
         let mut install = self.uv(&["pip", "install", "-r", REQUIREMENTS], &venv.join("bin/python"), &folder)?;
         install.args(["--require-hashes", "--no-build", "--no-deps", "--link-mode=copy", "--no-compile-bytecode"]);
-        run(&mut install, "uv cannot install them").map_err(|fault| fault.hint(self.index_hint()))?;
+        run(&mut install, "uv cannot install them").map_err(|fault| self.with_hint(fault, INDEX_HINT))?;
 
         // uv would compile with the new environment's Python, which runs the packages' `.pth` files. Bytecode that
         // ignores file times stays good in a copy. A file that does not compile is the package's own affair.
@@ -88,21 +94,33 @@ impl<'a> Uv<'a> {
         Ok(())
     }
 
-    fn index_hint(&self) -> &'static str {
-        match self.offline {
-            true => "go online, since `--offline` has only uv's cache",
-            false => "check that the index (`UV_DEFAULT_INDEX`, or your `uv.toml`) has wheels of these packages",
-        }
+    /// uv and pip have one exit code for all of these, so their words must tell.
+    fn with_hint(&self, fault: Error, otherwise: &str) -> Error {
+        let text = fault.to_string().to_lowercase();
+        let says = |words: &[&str]| words.iter().any(|it| text.contains(it));
+        fault.hint(if says(&["unexpected argument"]) {
+            "update the uv on your PATH"
+        } else if self.offline {
+            "go online, since `--offline` has only uv's cache"
+        } else if says(&["certificate"]) {
+            skillpkg_http::AUTHORITY_HINT
+        } else if says(&["(connect)", "connection broken", "timed out"]) {
+            "check your connection, and `HTTPS_PROXY` if you need a proxy"
+        } else {
+            otherwise
+        })
     }
 
-    fn command(&self, program: &Path, folder: &TempDir) -> Command {
+    fn command(&self, program: &Path, folder: &TempFolder) -> Command {
         let variables = self.host.variables.iter().filter(|(name, _)| !HIDDEN_VARIABLES.contains(&name.as_str()));
         let mut command = Command::new(program);
-        command.env_clear().envs(variables).current_dir(folder).stdin(Stdio::null());
+        command.env_clear().envs(variables).envs(self.host.network_variables());
+        command.envs(PATH_VARIABLES.iter().filter_map(|name| Some((name, self.host.path_in(name)?))));
+        command.current_dir(folder.path()).stdin(Stdio::null());
         command
     }
 
-    fn uv(&self, arguments: &[&str], python: &Path, folder: &TempDir) -> Result<Command> {
+    fn uv(&self, arguments: &[&str], python: &Path, folder: &TempFolder) -> Result<Command> {
         let mut command = self.command(&self.program.get_or_init(|| self.find_or_fetch()).clone()?, folder);
         command.args(arguments).args(["--quiet", "--color=never", "--no-python-downloads", "--python"]).arg(python);
         command.args(self.offline.then_some("--offline")).env("UV_NO_WRAP", "1");
@@ -110,25 +128,26 @@ impl<'a> Uv<'a> {
     }
 
     fn find_or_fetch(&self) -> Result<PathBuf> {
-        let own = std::path::absolute(self.tools.join(format!("uv-{PINNED_UV}")))?;
-        let path = self.host.variables.get("PATH").into_iter().flat_map(std::env::split_paths);
-        let mut programs = path.filter(|it| it.is_absolute()).chain([own.join("bin")]).map(|it| it.join("uv"));
-        if let Some(program) = programs.find(|program| program.is_file()) {
+        let pinned = parse_pins(PINNED_UV)[0].pin.replace("==", "-");
+        let own = std::path::absolute(self.tools.join(&pinned))?;
+        let program = own.join("bin/uv");
+        if let Some(program) = self.host.programs("uv".into()).chain([program.clone()]).find(|it| it.is_file()) {
             return Ok(program);
         }
         let hint = "put uv on the PATH";
         if self.offline {
             return Err(error!(NotFound, "there is no uv, and `--offline` cannot fetch one").hint(hint));
         }
-        let (python, folder) = (self.find_python(None)?, working_folder(&format!("uv=={PINNED_UV}"))?);
-        self.observer.note(&format!("there is no uv on the PATH, so pip fetches uv {PINNED_UV} into the cache"));
+        let (python, folder) = (self.find_python(None)?, working_folder(PINNED_UV)?);
+        self.observer.note(&format!("there is no uv on the PATH, so pip fetches {pinned} into the cache"));
         fs_err::create_dir_all(&self.tools)?;
         let draft = tempfile::tempdir_in(std::path::absolute(&self.tools)?)?;
         let mut pip = self.command(&python, &folder);
         pip.args(["-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-input", "--retries=1"]);
-        pip.args(["--only-binary=:all:", "--no-deps", "-r", REQUIREMENTS, "--target"]).arg(draft.path().join("uv"));
-        run(pip.env("PIP_REQUIRE_VIRTUALENV", "0"), "pip cannot fetch uv").map_err(|fault| fault.hint(hint))?;
-        let program = own.join("bin/uv");
+        pip.args(["--require-hashes", "--only-binary=:all:", "--no-deps", "--no-user", "-r", REQUIREMENTS, "--target"]);
+        pip.arg(draft.path().join("uv"));
+        run(pip.env("PIP_REQUIRE_VIRTUALENV", "0"), "pip cannot fetch uv")
+            .map_err(|fault| self.with_hint(fault, hint))?;
         match fs_err::rename(draft.path().join("uv"), &own) {
             // Unless another command came first.
             Err(fault) if !program.is_file() => Err(Error::from(fault).hint("run `skillpkg cache clean`")),
@@ -138,8 +157,8 @@ impl<'a> Uv<'a> {
 }
 
 /// A folder with `requirements` in it, at which uv's search for a project's settings ends.
-fn working_folder(requirements: &str) -> Result<TempDir> {
-    let folder = tempfile::Builder::new().prefix("skillpkg-uv-").tempdir()?;
+fn working_folder(requirements: &str) -> Result<TempFolder> {
+    let folder = TempFolder::new("uv")?;
     fs_err::write(folder.path().join("pyproject.toml"), "[tool.uv.workspace]\nmembers = []\n")?;
     fs_err::write(folder.path().join(REQUIREMENTS), requirements)?;
     Ok(folder)
@@ -199,6 +218,6 @@ mod tests {
         {
             assert_eq!(lowest_pythons(requirement)[0], first);
         }
-        assert_eq!(lowest_pythons(Some("~=3.12.1")), ["3.12.1", "3.13", "3.14"]);
+        assert_eq!(lowest_pythons(Some("~=3.12.1")), ["3.12.1", "3.13", "3.14", "3.15"]);
     }
 }

@@ -43,6 +43,10 @@ impl LogFile {
         Self { largest, ..self }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
@@ -73,14 +77,14 @@ impl LogFile {
         if last != [b'\n'] {
             file.write_all(b"\n")?;
         }
-        Ok(file.write_all(lines)?)
+        // A batch that does not fit is counted as lost, so no part of it may stay.
+        Ok(file.write_all(lines).inspect_err(|_| drop(file.set_len(size)))?)
     }
 
     /// The newest file, locked, and its size.
     fn lock(&self) -> Result<(Turn, u64)> {
         loop {
-            let turn = Turn(self.open()?);
-            turn.0.lock()?;
+            let turn = Turn::take(self.open()?)?;
             let (held, named) = (turn.0.metadata()?, if_found(fs_err::symlink_metadata(&self.path))?);
             // Otherwise the writer before rotated it.
             if named.is_some_and(|named| named.ino() == held.ino()) {
@@ -132,7 +136,14 @@ impl LogFile {
 }
 
 /// Unlocks its file. Closing would not, if a worker was forked meanwhile and shares it.
-struct Turn(File);
+pub struct Turn(File);
+
+impl Turn {
+    pub fn take(file: File) -> io::Result<Self> {
+        file.lock()?;
+        Ok(Self(file))
+    }
+}
 
 impl Drop for Turn {
     fn drop(&mut self) {

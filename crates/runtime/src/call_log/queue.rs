@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use skillpkg_format::call::{CallRecord, RECORD_FORMAT};
@@ -10,6 +10,7 @@ use skillpkg_format::{Observer, Result, Silent, error};
 use skillpkg_quality::health::LostCalls;
 
 use super::file::LogFile;
+use crate::locked;
 
 /// How long a record waits for others to share its write.
 const LINGER: Duration = Duration::from_millis(20);
@@ -55,8 +56,8 @@ struct Shared {
 
 impl Shared {
     fn flush(&self) {
-        let mut writer = guard(&self.writer);
-        let Pending { records, lost } = std::mem::take(&mut *guard(&self.pending));
+        let mut writer = locked(&self.writer);
+        let Pending { records, lost } = std::mem::take(&mut *locked(&self.pending));
         let mut lines = Vec::new();
         records.iter().for_each(|record| push_line(&mut lines, record));
         if lost > 0 {
@@ -68,7 +69,7 @@ impl Shared {
         let fault = match writer.sink.write(&lines) {
             Ok(()) => (lost > 0 && !writer.is_failing).then(|| error!(Io, "the log is written too slowly")),
             Err(fault) => {
-                guard(&self.pending).lost += lost + records.len() as u64;
+                locked(&self.pending).lost += lost + records.len() as u64;
                 Some(fault)
             }
         };
@@ -92,11 +93,11 @@ impl Queue {
     }
 
     pub fn report_to(&self, observer: Arc<dyn Observer + Send>) {
-        guard(&self.shared.writer).observer = observer;
+        locked(&self.shared.writer).observer = observer;
     }
 
     pub fn push(&self, record: CallRecord) {
-        let mut pending = guard(&self.shared.pending);
+        let mut pending = locked(&self.shared.pending);
         let starts_batch = pending.records.is_empty();
         if pending.records.len() < CAPACITY {
             pending.records.push(record);
@@ -136,8 +137,4 @@ impl Drop for Queue {
 fn push_line(lines: &mut Vec<u8>, entry: &impl serde::Serialize) {
     serde_json::to_writer(&mut *lines, entry).expect("an entry is plain data");
     lines.push(b'\n');
-}
-
-fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

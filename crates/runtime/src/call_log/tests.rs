@@ -72,9 +72,9 @@ fn a_trace_is_found_across_blocks_and_past_damage() {
     fs_err::write(&path, lines + &"x".repeat(200_000)).unwrap();
     let log = CallLog::file(&path).unwrap();
     log.record(call(3000, id));
-    let found = Vec::from_iter(log.calls_in_trace(id).unwrap().iter().map(|it| it.time));
+    let found = Vec::from_iter(log.join_trace(id, false).unwrap().logged.iter().map(|it| it.time));
     assert_eq!(found, Vec::from_iter((0..=3000).step_by(2)));
-    assert_eq!(log.calls_in_trace("a"), Some(Vec::new()));
+    assert_eq!(log.join_trace("a", false).unwrap().logged, []);
 }
 
 #[test]

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use skillpkg_format::call::Side;
 use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::lock::Route;
-use skillpkg_format::{Name, Observer, Result, error};
+use skillpkg_format::{Error, Name, Observer, Result, error};
 
 use super::window::Windows;
-use crate::Catalog;
+use crate::{Catalog, locked};
 
 const FORMAT: u32 = 1;
 
@@ -70,19 +70,21 @@ impl HaltFile {
     /// Lifts the halt of the route from `from`, and forgets its calls.
     pub fn clear(&self, from: &Name) -> Result<()> {
         if self.0.with_extension("outcomes").exists() || self.0.exists() {
-            self.with_outcomes(|outcomes| {
-                outcomes.remove(from);
-                self.replace(from, None)
-            })?;
+            self.set(from, None)?;
         }
         Ok(())
     }
 
-    fn replace(&self, from: &Name, halt: Option<Halt>) -> Result<()> {
-        let mut halts = self.read()?;
-        halts.retain(|halt| halt.from != *from);
-        halts.extend(halt);
-        disk::replace(&self.0, &to_json(halts), Durability::Flushed)
+    /// The route's calls are forgotten only once that has worked, so a halt that could not be written is tried again.
+    fn set(&self, from: &Name, halt: Option<Halt>) -> Result<()> {
+        self.with_outcomes(|outcomes| {
+            let mut halts = self.read()?;
+            halts.retain(|halt| halt.from != *from);
+            halts.extend(halt);
+            disk::replace(&self.0, &to_json(halts), Durability::Flushed)?;
+            outcomes.remove(from);
+            Ok(())
+        })
     }
 
     fn with_outcomes<T>(&self, change: impl FnOnce(&mut Outcomes) -> Result<T>) -> Result<T> {
@@ -110,17 +112,13 @@ pub(crate) struct Monitor {
     unwritten: Mutex<Vec<Halt>>,
 }
 
-fn guard<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-}
-
 impl Monitor {
     pub fn new(long_running: bool) -> Self {
         Self { long_running, outcomes: Mutex::default(), unwritten: Mutex::default() }
     }
 
     pub fn halt_of(&self, route: &Route, catalog: &Catalog) -> Option<Halt> {
-        catalog.halts.iter().chain(guard(&self.unwritten).iter()).find(|halt| halt.stops(route)).cloned()
+        catalog.halts.iter().chain(locked(&self.unwritten).iter()).find(|halt| halt.stops(route)).cloned()
     }
 
     /// Counts a call that says something of the side that took it.
@@ -132,25 +130,31 @@ impl Monitor {
                 (*known, *windows) = (release.clone(), Windows::default());
             }
             let reason = windows.record(side, failed)?;
-            outcomes.remove(&route.from);
             Some(Halt { from: route.from.clone(), to: route.to.clone(), time: Timestamp::now(), reason })
         };
-        let shared = catalog
-            .halt_file
-            .as_ref()
-            .filter(|_| !self.long_running)
-            .and_then(|file| file.with_outcomes(|it| Ok(count(it))).ok());
-        let Some(halt) = shared.unwrap_or_else(|| count(&mut guard(&self.outcomes))) else { return };
-
         let Route { from, to, .. } = route;
+        let unwritable = |fault: Error, consequence: String| {
+            observer.warn(fault.context(consequence).hint("make `.skillpkg` writable, with room on its disk"));
+        };
+        let halt = match catalog.halt_file.as_ref().filter(|_| !self.long_running) {
+            Some(file) => file.with_outcomes(|outcomes| Ok(count(outcomes))).unwrap_or_else(|fault| {
+                unwritable(fault, format!("this call is not counted, so the route from `{from}` cannot halt"));
+                None
+            }),
+            None => count(&mut locked(&self.outcomes)),
+        };
+        let Some(halt) = halt else { return };
+
         observer.warn(
             error!(Invalid, "the route from `{from}` to `{to}` has halted: {}", halt.reason)
                 .hint(format!("once `{to}` is fixed, run `skillpkg cutover {from} --resume --env {}`", catalog.env)),
         );
-        let written =
-            catalog.halt_file.as_ref().map(|file| file.with_outcomes(|_| file.replace(from, Some(halt.clone()))));
-        if !matches!(written, Some(Ok(()))) {
-            guard(&self.unwritten).push(halt);
+        locked(&self.outcomes).remove(from);
+        match catalog.halt_file.as_ref().map(|file| file.set(from, Some(halt.clone()))) {
+            Some(Ok(())) => return,
+            Some(Err(fault)) => unwritable(fault, "the halt lasts only until this program ends".into()),
+            None => {}
         }
+        locked(&self.unwritten).push(halt);
     }
 }

@@ -21,6 +21,7 @@ use skillpkg_format::Name;
 use skillpkg_format::call::Side;
 use skillpkg_format::lock::{Route, RouteState};
 
+use crate::failure::with_hint;
 use crate::{Catalog, Host, Skill, grants};
 
 /// A route of a catalog.
@@ -45,10 +46,7 @@ impl Lane {
                 Some(manifest) if let Some(lacking) = grants::lacking(&skill.deployed, manifest, &catalog.env) => {
                     lacking
                 }
-                _ => {
-                    let fault = skill.schemas().and_then(|_| skill.launch(host, &catalog.env)).err()?;
-                    format!("{fault}{}", fault.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default())
-                }
+                _ => with_hint(&skill.schemas().and_then(|_| skill.launch(host, &catalog.env)).err()?),
             };
             Some(format!("`{}` cannot be called: {obstacle}", skill.name()))
         };

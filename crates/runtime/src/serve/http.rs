@@ -11,12 +11,12 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use skillpkg_format::call::{Envelope, code};
 use skillpkg_format::{Error, Result, error, text};
+use skillpkg_http::listen;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,8 @@ use super::{Guard, LARGEST_MESSAGE, Server, TOKEN_VARIABLE, mcp, own_envelope, t
 use crate::Failure;
 
 const HEALTH: &str = "/healthz";
+/// For a request's head, and for an idle connection: longer than the minute for which proxies often keep one.
+const PATIENCE: Duration = Duration::from_secs(75);
 /// After the last call, how long answers have to reach their clients; then streams that are still open are ended.
 const LAST_ANSWERS: Duration = Duration::from_millis(500);
 /// After that, how long slow connections have to close.
@@ -43,9 +45,6 @@ pub async fn serve(server: Arc<Server>, listener: TcpListener, guard: Guard) -> 
         .layer(DefaultBodyLimit::max(LARGEST_MESSAGE))
         .layer(middleware::from_fn_with_state(Arc::new(guard), admit))
         .with_state(server.clone());
-    // This fails only for a connection that is already gone.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let serving = axum::serve(listener, router).with_graceful_shutdown(server.stopping.clone().cancelled_owned());
     let overdue = async {
         server.stopping.cancelled().await;
         server.in_flight.closed().await;
@@ -54,7 +53,7 @@ pub async fn serve(server: Arc<Server>, listener: TcpListener, guard: Guard) -> 
         tokio::time::sleep(LAST_CONNECTIONS).await;
     };
     tokio::select! {
-        outcome = serving.into_future() => Ok(outcome?),
+        () = listen::serve(listener, router, PATIENCE, server.stopping.cancelled()) => Ok(()),
         () = overdue => Ok(()),
     }
 }

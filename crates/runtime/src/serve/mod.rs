@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 use skillpkg_format::call::{Envelope, Meta, code};
 use skillpkg_format::{Name, Observer, Result, error, text};
@@ -21,14 +22,17 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::guard::{Guard, TOKEN_VARIABLE};
 use self::offer::Offer;
+use crate::envelope::envelope;
 use crate::failure::shortened;
 use crate::worker::Success;
-use crate::{Failure, Request, Runtime, engine, tools};
+use crate::{Failure, Request, Runtime, locked, tools, traces};
 
 /// The most bytes in a request's body, or in a line of standard input.
 const LARGEST_MESSAGE: usize = 16 << 20;
 /// How often to look for a finished install, to tell clients. Calls and lists look for themselves.
 const INSTALL_POLL: Duration = Duration::from_millis(250);
+/// The most that macOS allows.
+const OPEN_FILES: u64 = 10_240;
 
 pub struct Settings {
     /// The skills to serve, as the user typed them. None means all.
@@ -99,6 +103,7 @@ impl Server {
     }
 
     async fn following_installs(&self, serving: impl Future<Output = Result<()>>) -> Result<()> {
+        allow_more_open_files();
         let follow = async {
             loop {
                 tokio::time::sleep(INSTALL_POLL).await;
@@ -114,7 +119,7 @@ impl Server {
     /// What is served as of the last finished install.
     async fn offer(&self) -> Arc<Offer> {
         let catalog = self.runtime.catalog().await;
-        let mut offer = self.offer.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut offer = locked(&self.offer);
         if !Arc::ptr_eq(&offer.catalog, &catalog) {
             let old = std::mem::replace(&mut *offer, Arc::new(Offer::new(catalog, self.only.as_ref())));
             if !offer.has_skills_of(&old) {
@@ -156,14 +161,23 @@ impl Server {
     }
 }
 
+/// Each warm worker takes seven, and a program starts with 256 on macOS and 1,024 on most Linux systems.
+fn allow_more_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES));
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}
+
 /// The envelope of something that the server answers itself: data with its summary, or a failure.
 fn own_envelope(tool: &str, outcome: Result<(Value, String), Failure>, trace: Option<String>) -> Envelope {
     let meta = Meta {
         skill: shortened(tool.into()),
         version: None,
         latency_ms: 0,
-        trace_id: trace.map(shortened).unwrap_or_else(trace::random),
+        trace_id: trace.map(shortened).unwrap_or_else(traces::random_id),
         warnings: Vec::new(),
     };
-    engine::envelope(outcome.map(|(data, summary)| Success { data, summary: Some(summary) }), None, meta)
+    envelope(outcome.map(|(data, summary)| Success { data, summary: Some(summary) }), None, meta)
 }

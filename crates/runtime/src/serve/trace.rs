@@ -3,7 +3,6 @@
 
 use axum::http::HeaderMap;
 use serde_json::{Map, Value};
-use skillpkg_format::key;
 
 pub const HEADER: &str = "skillpkg-trace";
 const TRACEPARENT: &str = "traceparent";
@@ -16,10 +15,6 @@ pub fn in_meta(meta: &Map<String, Value>) -> Option<String> {
 pub fn in_headers(headers: &HeaderMap) -> Option<String> {
     let text = |name| headers.get(name).filter(|id| !id.is_empty()).map(|id| String::from_utf8_lossy(id.as_bytes()));
     text(HEADER).map(Into::into).or_else(|| of_traceparent(&text(TRACEPARENT)?).map(Into::into))
-}
-
-pub fn random() -> String {
-    const_hex::encode(key::random_bytes::<8>())
 }
 
 /// W3C's `VERSION-TRACE-PARENT-FLAGS`, of which only the trace is the same in every call of a chain.

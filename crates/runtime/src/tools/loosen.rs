@@ -11,9 +11,7 @@ const REFUSED_AT_ROOT: [&str; 10] = ["$ref", "allOf", "anyOf", "oneOf", "not", "
 /// An object schema with `properties`, in which the root's references and alternatives are merged.
 pub fn object_root(parameters: Option<&Value>) -> Result<Value> {
     let mut root = parameters.and_then(Value::as_object).cloned().unwrap_or_default();
-    let is_object =
-        |kind: &Value| kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("object")));
-    if let Some(kind) = root.get("type").filter(|kind| !is_object(kind)) {
+    if let Some(kind) = root.get("type").filter(|kind| !allows(kind, "object")) {
         bail!(Invalid, "`parameters` has the type {kind}, but arguments are always an object");
     }
     let (mut properties, mut required) = (Map::new(), Vec::new());
@@ -26,7 +24,18 @@ pub fn object_root(parameters: Option<&Value>) -> Result<Value> {
     if !required.is_empty() {
         root.insert("required".into(), required.into());
     }
-    Ok(root.into())
+    let merged = Value::from(root);
+    let mut root = merged.clone();
+    visit(&mut root, &mut |schema| {
+        // It would oblige the server to compare headers with arguments, and clients drop a tool that misuses it.
+        schema.shift_remove("x-mcp-header");
+        // What it pointed to may have gone with the root's alternatives.
+        let pointer = schema.get("$ref").filter(|it| it.as_str().is_some_and(|it| it.starts_with("#/")));
+        if pointer.is_some_and(|it| referred(&merged, &json!({ "$ref": it })).is_none()) {
+            schema.shift_remove("$ref");
+        }
+    });
+    Ok(root)
 }
 
 /// Gathers the properties of `part`, which holds for every call if it is `certain`.
@@ -57,7 +66,7 @@ fn merge(
     for part in referred(root, part).into_iter().chain(list("allOf")) {
         merge(root, part, certain, depth, properties, required);
     }
-    for part in list("anyOf").chain(list("oneOf")) {
+    for part in list("anyOf").chain(list("oneOf")).chain(["then", "else"].iter().filter_map(|key| part.get(key))) {
         merge(root, part, false, depth, properties, required);
     }
 }
@@ -68,29 +77,37 @@ pub fn for_vendors(schema: &Value) -> Result<Value> {
     if let Some(root) = schema.as_object_mut() {
         root.retain(|key, _| key != "$schema");
     }
-    complete_arrays(&mut schema);
+    visit(&mut schema, &mut |schema| {
+        if schema.get("type").is_some_and(|kinds| allows(kinds, "array"))
+            && !schema.get("items").is_some_and(Value::is_object)
+        {
+            schema.insert("items".into(), json!({}));
+        }
+    });
     if let Err(fault) = jsonschema::draft202012::meta::validate(&schema) {
         bail!(Invalid, "its parameters are not draft 2020-12 at `{}`", fault.instance_path());
     }
     Ok(schema)
 }
 
-fn complete_arrays(schema: &mut Value) {
+/// Whether the value of a `type` keyword allows `kind`.
+fn allows(kinds: &Value, kind: &str) -> bool {
+    kinds == kind || kinds.as_array().is_some_and(|kinds| kinds.iter().any(|it| it == kind))
+}
+
+/// Applies `change` to `schema` and each schema in it.
+pub fn visit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String, Value>)) {
     let Some(schema) = schema.as_object_mut() else { return };
-    let is_array =
-        |kind: &Value| kind == "array" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("array")));
-    if schema.get("type").is_some_and(is_array) && !schema.get("items").is_some_and(Value::is_object) {
-        schema.insert("items".into(), json!({}));
-    }
+    change(schema);
     for (key, value) in schema {
         match (key.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(schemas)) => {
-                schemas.values_mut().for_each(complete_arrays)
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(schemas)) => {
+                schemas.values_mut().for_each(|it| visit(it, change))
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(schemas)) => {
-                schemas.iter_mut().for_each(complete_arrays)
+                schemas.iter_mut().for_each(|it| visit(it, change))
             }
-            ("items" | "additionalProperties", schema) => complete_arrays(schema),
+            ("items" | "additionalProperties", schema) => visit(schema, change),
             _ => {}
         }
     }

@@ -5,6 +5,7 @@
 
 mod loosen;
 mod openapi;
+mod output;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,8 @@ use crate::{Catalog, Skill};
 const LONGEST_NAME: usize = 64;
 /// The fewest tools that a vendor is known to stop at.
 const MOST_TOOLS: usize = 128;
+/// Azure's OpenAI service refuses a longer one.
+const LONGEST_OPENAI_DESCRIPTION: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tool {
@@ -101,48 +104,80 @@ impl Tool {
         })
     }
 
-    fn definition(&self, format: Format) -> Result<Value> {
+    /// Its entry in MCP's `tools/list`.
+    pub fn for_mcp(&self) -> Value {
+        let mut tool = json!({
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": self.input_schema,
+            "outputSchema": output::envelope_schema(self.output_schema.as_ref()),
+        });
+        if let Some(title) = &self.title {
+            tool["title"] = title.as_str().into();
+        }
+        tool
+    }
+
+    fn definition(&self, format: Format, observer: &dyn Observer) -> Result<Value> {
         let Self { name, description, input_schema, .. } = self;
         if format == Format::Mcp {
-            return Ok(json!({ "name": name, "description": description, "inputSchema": input_schema }));
+            return Ok(self.for_mcp());
         }
         if name.len() > LONGEST_NAME {
             bail!(Invalid, "its tool name, `{name}`, is longer than {LONGEST_NAME} characters");
         }
         let schema = loosen::for_vendors(input_schema)?;
-        let is_plain = |key: &&String| {
-            (1..=LONGEST_NAME).contains(&key.len()) && key.chars().all(|it| Name::allows(it) || it == '.')
-        };
-        let parameters = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-        let odd_parameter = parameters.into_iter().find(|key| !is_plain(key));
-        Ok(match (format, odd_parameter) {
-            (Format::Anthropic | Format::Gemini, Some(key)) => {
-                bail!(
-                    Invalid,
-                    "its parameter `{key}` is not 1 to {LONGEST_NAME} ASCII letters, digits, `_`, `.` and `-`"
-                )
+        let mut parameters = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        parameters.try_for_each(|parameter| check_parameter(parameter, format))?;
+        let mut tool = json!({ "name": name, "description": description });
+        if format == Format::Openai && description.chars().count() > LONGEST_OPENAI_DESCRIPTION {
+            tool["description"] = String::from_iter(description.chars().take(LONGEST_OPENAI_DESCRIPTION)).into();
+            let warning =
+                error!(Invalid, "the description of `{name}` is cut to {LONGEST_OPENAI_DESCRIPTION} characters");
+            observer.warn(warning.hint("its author can shorten it"));
+        }
+        match format {
+            Format::Anthropic => tool["input_schema"] = schema,
+            Format::Gemini => {
+                if let Some((field, parameters)) = openapi::parameters(&schema)? {
+                    tool[field] = parameters;
+                }
             }
-            (Format::Anthropic, _) => json!({ "name": name, "description": description, "input_schema": schema }),
-            (Format::Gemini, _) => match openapi::parameters(&schema)? {
-                Some(parameters) => json!({ "name": name, "description": description, "parameters": parameters }),
-                None => json!({ "name": name, "description": description }),
-            },
             _ => {
-                json!({ "type": "function", "function": { "name": name, "description": description, "parameters": schema } })
+                tool["parameters"] = schema;
+                tool = json!({ "type": "function", "function": tool });
             }
-        })
+        }
+        Ok(tool)
     }
 }
 
+fn check_parameter(name: &str, format: Format) -> Result<()> {
+    let is_made_of = |signs: &str| {
+        (1..=LONGEST_NAME).contains(&name.len())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || signs.contains(it))
+    };
+    let rule = match format {
+        Format::Anthropic if !is_made_of("_.-") => "digits, `_`, `.` and `-`",
+        Format::Gemini if !is_made_of("_") || starts_with_digit(name) => "digits and `_`, with no digit first",
+        _ => return Ok(()),
+    };
+    bail!(Invalid, "its parameter `{name}` is not 1 to {LONGEST_NAME} ASCII letters, {rule}")
+}
+
+fn starts_with_digit(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_digit())
+}
+
 fn tool_name(skill: &Name) -> String {
-    let starts_with_digit = skill.as_str().starts_with(|first: char| first.is_ascii_digit());
-    format!("{}{skill}", if starts_with_digit { "_" } else { "" })
+    format!("{}{skill}", if starts_with_digit(skill.as_str()) { "_" } else { "" })
 }
 
 /// The list that a vendor's API takes as `tools`.
 pub fn render(tools: &[Tool], format: Format, observer: &dyn Observer) -> Value {
     let define = |tool: &Tool| {
-        tool.definition(format).map_err(|it| observer.warn(it.context(format!("`{}` is left out", tool.skill))))
+        tool.definition(format, observer)
+            .map_err(|it| observer.warn(it.context(format!("`{}` is left out", tool.skill))))
     };
     let definitions: Vec<_> = tools.iter().flat_map(define).collect();
     if format != Format::Mcp && definitions.len() > MOST_TOOLS {
@@ -152,6 +187,12 @@ pub fn render(tools: &[Tool], format: Format, observer: &dyn Observer) -> Value 
             text::count(definitions.len(), "tool")
         );
         observer.warn(warning.hint("narrow the list with `--only`, or use `skillpkg serve --discover`"));
+    }
+    if format != Format::Mcp && definitions.is_empty() {
+        observer.warn(
+            error!(NotFound, "there are no tools, and some vendors refuse an empty list")
+                .hint("leave `tools` out of the request"),
+        );
     }
     match format {
         Format::Gemini if !definitions.is_empty() => json!([{ "functionDeclarations": definitions }]),

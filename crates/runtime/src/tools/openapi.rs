@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use skillpkg_format::{Result, bail};
 
+use super::loosen::visit;
 use crate::schema::referred;
 
 /// References are written out, which a recursive or much-shared one would do without end.
@@ -11,10 +12,18 @@ const DEEPEST: usize = 24;
 const KEPT: [&str; 8] =
     ["description", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength", "pattern"];
 
-/// `None` for a function with no parameters: an object with no properties is refused.
-pub fn parameters(root: &Value) -> Result<Option<Value>> {
-    let converted = convert(root, root, DEEPEST, &mut { MOST_NODES })?;
-    Ok(converted.contains_key("properties").then(|| converted.into()))
+/// The field of a declaration that can take `root`, and its value. `parameters` refuses an object with no properties:
+/// so a function with no parameters has neither field, and one with a free-form object has the one for JSON Schema.
+pub fn parameters(root: &Value) -> Result<Option<(&'static str, Value)>> {
+    let mut converted = Value::from(convert(root, root, DEEPEST, &mut { MOST_NODES })?);
+    if converted.get("properties").is_none() {
+        return Ok(None);
+    }
+    let mut is_free_form = false;
+    visit(&mut converted, &mut |schema| {
+        is_free_form |= schema.get("type").is_some_and(|kind| kind == "object") && !schema.contains_key("properties");
+    });
+    Ok(Some(if is_free_form { ("parametersJsonSchema", root.clone()) } else { ("parameters", converted) }))
 }
 
 fn convert(root: &Value, schema: &Value, depth: usize, budget: &mut usize) -> Result<Map<String, Value>> {
@@ -54,17 +63,27 @@ fn convert(root: &Value, schema: &Value, depth: usize, budget: &mut usize) -> Re
         kinds = vec!["object"];
     }
     match (&kinds[..], &values[..]) {
-        (_, [_, ..]) if values.iter().all(|value| value.is_string()) => {
+        (_, [_, ..]) if values.iter().all(|value| value.as_str().is_some_and(|text| !text.is_empty())) => {
             out.extend([("type".into(), "string".into()), ("enum".into(), json!(values))])
         }
         ([], [first, ..]) => {
-            drop(out.insert("type".into(), if first.is_boolean() { "boolean" } else { "number" }.into()))
+            let kind = match first {
+                Value::Bool(_) => "boolean",
+                Value::Number(_) => "number",
+                _ => "string",
+            };
+            out.insert("type".into(), kind.into());
         }
         ([kind], _) => drop(out.insert("type".into(), (*kind).into())),
         ([_, _, ..], _) => {
             alternatives = kinds.iter().map(|kind| json!({ "type": kind, "items": schema.get("items") })).collect()
         }
         ([], []) => {}
+    }
+    // `enum` takes only texts, and no empty one, so the model is told of other choices in words.
+    if !values.is_empty() && !out.contains_key("enum") {
+        let described = out.get("description").and_then(Value::as_str).unwrap_or_default();
+        out.insert("description".into(), format!("{described} One of {}.", json!(values)).trim_start().into());
     }
     if out.get("type").is_some_and(|kind| kind == "array") && !out.contains_key("items") {
         out.insert("items".into(), typed(convert(root, &schema["items"], depth, budget)?));
@@ -74,20 +93,24 @@ fn convert(root: &Value, schema: &Value, depth: usize, budget: &mut usize) -> Re
         [] => {}
         [only] => out = convert(root, only, depth, budget)?.into_iter().chain(out).collect(),
         several => {
-            let several =
-                several.iter().map(|it| convert(root, it, depth, budget).map(typed)).collect::<Result<Vec<_>>>()?;
-            out = Map::from_iter(
-                [("anyOf".to_owned(), several.into())].into_iter().chain(out.remove_entry("description")),
-            );
+            let several = several.iter().map(|it| convert(root, it, depth, budget).map(typed));
+            out.insert("anyOf".into(), several.collect::<Result<Vec<_>>>()?.into());
         }
     }
     Ok(out)
 }
 
-/// Every value needs a type here; where any would do, a string does.
+/// Every value needs a type here; where any would do, a string does. Nothing may stand beside `anyOf`.
 fn typed(mut schema: Map<String, Value>) -> Value {
-    if !schema.contains_key("anyOf") {
+    let Some(Value::Array(mut alternatives)) = schema.remove("anyOf") else {
         schema.entry("type").or_insert("string".into());
+        return schema.into();
+    };
+    if let Some(description) = schema.get("description") {
+        for alternative in alternatives.iter_mut().filter_map(Value::as_object_mut).filter(|it| it.contains_key("type"))
+        {
+            alternative.entry("description").or_insert_with(|| description.clone());
+        }
     }
-    schema.into()
+    json!({ "anyOf": alternatives })
 }

@@ -41,6 +41,8 @@ fn gemini_gets_no_reference_and_one_type_for_each_value() {
             "id": { "$ref": "#/$defs/id", "description": "Which." },
             "note": { "type": ["string", "null"], "examples": ["x"] },
             "size": { "enum": [1, 2] },
+            "unit": { "enum": ["", "kg"] },
+            "when": { "type": ["string", "integer"], "description": "When." },
             "tags": { "type": "array" },
             "type": { "anyOf": [{ "const": "a" }, { "type": "null" }] },
         },
@@ -54,7 +56,9 @@ fn gemini_gets_no_reference_and_one_type_for_each_value() {
         "properties": {
             "id": { "type": "string", "description": "Which." },
             "note": { "type": "string", "nullable": true },
-            "size": { "type": "number" },
+            "size": { "type": "number", "description": "One of [1,2]." },
+            "unit": { "type": "string", "description": "One of [\"\",\"kg\"]." },
+            "when": { "anyOf": [{ "type": "string", "description": "When." }, { "type": "integer", "description": "When." }] },
             "tags": { "type": "array", "items": { "type": "string" } },
             "type": { "type": "string", "enum": ["a"], "nullable": true },
         },
@@ -70,9 +74,10 @@ fn a_tool_that_a_vendor_would_refuse_is_left_out_of_that_list_alone() {
         tool(&"9".repeat(64), json!({})),
         tool("tree", json!({ "properties": { "child": { "$ref": "#" } } })),
         tool("chinese", json!({ "properties": { "金额": {} } })),
+        tool("dashed", json!({ "properties": { "dry-run": {} } })),
     ];
     for (format, kept) in
-        [(Format::Mcp, 4), (Format::Openai, 3), (Format::Qwen, 3), (Format::Anthropic, 2), (Format::Gemini, 1)]
+        [(Format::Mcp, 5), (Format::Openai, 4), (Format::Qwen, 4), (Format::Anthropic, 3), (Format::Gemini, 1)]
     {
         let recorder = Recorder::default();
         let rendered = render(&tools, format, &recorder);
@@ -81,4 +86,34 @@ fn a_tool_that_a_vendor_would_refuse_is_left_out_of_that_list_alone() {
         assert_eq!(list[0].get("function").unwrap_or(&list[0])["name"], "_3d");
     }
     assert_eq!(skill_name("_3d"), "3d");
+}
+
+#[test]
+fn gemini_gets_a_free_form_object_as_json_schema() {
+    let parameters =
+        json!({ "type": "object", "properties": { "rows": { "type": "array", "items": { "type": "object" } } } });
+    let rendered = render(&[tool("load", parameters.clone())], Format::Gemini, &Recorder::default());
+    let expected = json!({ "name": "load", "description": "Does it.", "parametersJsonSchema": parameters });
+    assert_eq!(rendered[0]["functionDeclarations"][0], expected);
+}
+
+#[test]
+fn no_header_annotation_or_dangling_reference_reaches_a_client() {
+    let parameters = json!({ "$defs": { "a b": {} }, "oneOf": [
+        { "properties": { "region": { "type": "string", "x-mcp-header": "Region" }, "x-mcp-header": { "$ref": "#/$defs/a%20b" } } },
+        { "properties": { "other": { "$ref": "#/oneOf/0/properties/region" } } },
+    ] });
+    let expected = json!({ "region": { "type": "string" }, "x-mcp-header": { "$ref": "#/$defs/a%20b" }, "other": {} });
+    assert_eq!(tool("find", parameters).input_schema["properties"], expected);
+}
+
+#[test]
+fn a_long_description_is_cut_for_openai_alone_and_an_empty_list_is_warned_of() {
+    let long = [Tool { description: "é".repeat(1025), ..tool("find", json!({})) }];
+    for (format, length, warnings) in [(Format::Openai, 1024, 2), (Format::Qwen, 1025, 1)] {
+        let recorder = Recorder::default();
+        assert_eq!(render(&long, format, &recorder)[0]["function"]["description"], "é".repeat(length));
+        assert_eq!(render(&[], format, &recorder), json!([]));
+        assert_eq!(recorder.into_warnings().len(), warnings);
+    }
 }

@@ -18,7 +18,7 @@ pub(super) async fn run(
     confined: bool,
     arguments: &Value,
 ) -> Result<Success, Failure> {
-    let failed = |fault| reply::cannot_start(&launch.name, fault);
+    let failed = |fault| Failure::cannot_start(&launch.name, fault);
     let (mut process, mut input, output) = start(launch, program, confined).map_err(failed)?;
     let write = async move {
         // A command that takes no arguments need not read them.
@@ -30,7 +30,12 @@ pub(super) async fn run(
         output.take(LARGEST_RESULT as u64 + 1).read_to_end(&mut bytes).await.map_err(failed)?;
         if bytes.len() > LARGEST_RESULT { Err(reply::too_large()) } else { Ok(bytes) }
     };
-    let ((), bytes) = tokio::try_join!(write, read)?;
+    let mut exchange = std::pin::pin!(async { tokio::try_join!(write, read) });
+    // What it left running holds its output open, until the end of the command ends that too.
+    let ((), bytes) = tokio::select! {
+        outcome = &mut exchange => outcome,
+        _ = process.ending() => exchange.await,
+    }?;
     match process.ending().await {
         Some(status) if status.success() => reply::parse(&bytes),
         status => {

@@ -5,17 +5,17 @@
 //! exists here, so a memo that came with a copy of the project is never read.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use pep440_rs::{Version, VersionSpecifiers};
 use serde::{Deserialize, Serialize};
 use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::{Digest, Result, error};
 
-use crate::Host;
+use crate::{Host, locked};
 
 const MEMO_FORMAT: u32 = 1;
 const OLDEST_PYTHON: [u64; 3] = [3, 9, 0];
@@ -43,7 +43,7 @@ pub(super) fn python(requirement: Option<&str>, host: &Host) -> Result<PathBuf> 
     };
     let numbered = (OLDEST_PYTHON[1]..=NEWEST_PYTHON_MINOR).rev().map(|minor| format!("python3.{minor}"));
     let names = ["python3".into(), "python".into()].into_iter().chain(numbered);
-    let candidates = names.flat_map(|name| on_path(name, host));
+    let candidates = names.flat_map(|name| host.programs(name));
     let found = candidates.filter_map(|it| identify(&it, PYTHON_PROBE, host)).find(|it| fits(it.version));
     found.map(|it| it.program).ok_or_else(|| {
         error!(NotFound, "no Python on the PATH is `{}`", requirement.unwrap_or(">=3.9"))
@@ -52,18 +52,10 @@ pub(super) fn python(requirement: Option<&str>, host: &Host) -> Result<PathBuf> 
 }
 
 pub(super) fn node(host: &Host) -> Result<PathBuf> {
-    let mut found = on_path("node".into(), host).filter_map(|it| identify(&it, NODE_PROBE, host));
+    let mut found = host.programs("node".into()).filter_map(|it| identify(&it, NODE_PROBE, host));
     found.find(|it| it.version >= OLDEST_NODE).map(|it| it.program).ok_or_else(|| {
         error!(NotFound, "no Node.js on the PATH is version {} or later", OLDEST_NODE[0]).hint("install Node.js")
     })
-}
-
-/// The programs called `name`. Relative folders of the PATH are passed over: they lead into the project.
-pub(super) fn on_path(name: String, host: &Host) -> impl Iterator<Item = PathBuf> {
-    let folders = host.variables.get("PATH").into_iter().flat_map(std::env::split_paths);
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    folders.filter(|folder| folder.is_absolute()).map(move |folder| folder.join(&name)).filter(is_program)
 }
 
 /// Changes when the file is replaced or edited.
@@ -78,7 +70,7 @@ fn identify(candidate: &Path, probe: &[&str], host: &Host) -> Option<Finding> {
 
     let question = question(candidate, host);
     let is_current = |it: &Finding| it.format == MEMO_FORMAT && stamp(&it.program).as_ref() == Some(&it.stamp);
-    let mut asked = ASKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut asked = locked(&ASKED);
     if let Some(known) = asked.get(&question).filter(|known| known.as_ref().is_none_or(is_current)) {
         return known.clone();
     }

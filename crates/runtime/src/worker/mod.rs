@@ -6,6 +6,8 @@ mod confine;
 mod interpreter;
 #[cfg(target_os = "linux")]
 mod keeper;
+mod masks;
+mod numbers;
 mod output;
 mod process;
 mod program;
@@ -16,7 +18,7 @@ mod url;
 mod warm;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -25,9 +27,10 @@ use skillpkg_format::skill::{Entry, Manifest};
 use skillpkg_format::{Name, Result};
 use tokio::sync::watch;
 
+use self::masks::Masks;
 use self::program::Runner;
 use self::warm::{Turn, Worker};
-use crate::{Failure, Host};
+use crate::{Failure, Host, locked};
 
 /// How long `close` waits for the calls that it cuts short to let go of their workers.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
@@ -143,7 +146,7 @@ impl Pool {
             biased;
             _ = closing.changed() => Err(Failure::new(code::INTERNAL, "skillpkg stopped during the call")
                 .hint("it may have taken effect, so check before you call again")),
-            outcome = self.dispatch(arguments, timeout) => outcome,
+            outcome = self.dispatch(arguments, timeout) => outcome.map_err(|it| Masks::of(&self.launch).apply_to(it)),
             () = tokio::time::sleep(timeout) => Err(reply::timed_out(&self.launch.name, timeout)),
         }
     }
@@ -152,11 +155,7 @@ impl Pool {
     pub async fn close(&self) {
         self.closing.send_replace(());
         let _ = tokio::time::timeout(CLOSING_TIME, self.closing.closed()).await;
-        self.idle().clear();
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.idle).clear();
     }
 
     async fn dispatch(&self, arguments: &Value, timeout: Duration) -> Result<Success, Failure> {
@@ -168,7 +167,7 @@ impl Pool {
         }
         let confined = self.confinement == Confinement::On;
         loop {
-            let idle = self.idle().pop();
+            let idle = locked(&self.idle).pop();
             let was_idle = idle.is_some();
             let mut worker = match idle {
                 Some(worker) => worker,
@@ -181,7 +180,7 @@ impl Pool {
             match worker.call(arguments).await {
                 Turn::Answered { outcome, is_spent } => {
                     if !is_spent {
-                        self.idle().push(worker);
+                        locked(&self.idle).push(worker);
                     }
                     return outcome;
                 }

@@ -1,4 +1,4 @@
-//! Carries what a skill prints to standard error, with control codes made harmless.
+//! Carries what a skill prints to standard error, with secrets masked and control codes made harmless.
 //!
 //! Reading never waits long for writing. When nobody drains standard error, output is dropped and the skill goes on.
 
@@ -6,6 +6,10 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use skillpkg_format::text::inert;
+
+use super::masks::Masks;
 
 const CHUNK_BYTES: usize = 16 * 1024;
 const WAITING_CHUNKS: usize = 64;
@@ -18,13 +22,13 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn start() -> io::Result<(Self, PipeWriter)> {
+    pub fn start(masks: Masks) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let (queue, queued) = mpsc::sync_channel::<String>(WAITING_CHUNKS);
         let (running, finished) = mpsc::channel();
         // A descriptor of its own, so that a stuck write does not hold the lock on `io::stderr`.
         let mut stderr = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned()?);
-        thread::Builder::new().spawn(move || read(reader, &queue))?;
+        thread::Builder::new().spawn(move || read(reader, &queue, &masks))?;
         thread::Builder::new().spawn(move || {
             let _running = running;
             let mut ends_line = true;
@@ -46,18 +50,22 @@ impl Drop for Relay {
     }
 }
 
-fn read(mut reader: PipeReader, queue: &SyncSender<String>) {
-    let (mut chunk, mut pending, mut is_stuck) = (vec![0; CHUNK_BYTES], Vec::new(), false);
+fn read(mut reader: PipeReader, queue: &SyncSender<String>, masks: &Masks) {
+    let (mut chunk, mut bytes, mut text, mut is_stuck) = (vec![0; CHUNK_BYTES], Vec::new(), String::new(), false);
+    let mut pass_on = |text: String| {
+        if !text.is_empty() {
+            let harmless = inert(&text.replace("\r\n", "\n")).into_owned();
+            is_stuck = !offer(queue, harmless, if is_stuck { Duration::ZERO } else { PATIENCE });
+        }
+    };
     loop {
         match reader.read(&mut chunk) {
             Err(fault) if fault.kind() == io::ErrorKind::Interrupted => continue,
-            Ok(0) | Err(_) => return,
-            Ok(count) => pending.extend_from_slice(&chunk[..count]),
+            Ok(0) | Err(_) => return pass_on(text),
+            Ok(count) => bytes.extend_from_slice(&chunk[..count]),
         }
-        let text = take_harmless(&mut pending);
-        if !text.is_empty() {
-            is_stuck = !offer(queue, text, if is_stuck { Duration::ZERO } else { PATIENCE });
-        }
+        text += &take_characters(&mut bytes);
+        pass_on(masks.take_settled(&mut text));
     }
 }
 
@@ -73,12 +81,11 @@ fn offer(queue: &SyncSender<String>, mut text: String, patience: Duration) -> bo
 }
 
 /// Takes all of `bytes` but a character that the next read may complete.
-fn take_harmless(bytes: &mut Vec<u8>) -> String {
+fn take_characters(bytes: &mut Vec<u8>) -> String {
     let last_fault = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
     let is_unfinished = str::from_utf8(last_fault).is_err_and(|fault| fault.error_len().is_none());
     let whole = bytes.len() - if is_unfinished { last_fault.len() } else { 0 };
-    let text =
-        skillpkg_format::text::inert(&String::from_utf8_lossy(&bytes[..whole]).replace("\r\n", "\n")).into_owned();
+    let text = String::from_utf8_lossy(&bytes[..whole]).into_owned();
     bytes.drain(..whole);
     text
 }
@@ -92,9 +99,12 @@ mod tests {
         let bytes = ["合同\u{9b}2J\u{1b}[0m\u{202e}\n".as_bytes(), b"\xff."].concat();
         for split in 0..bytes.len() {
             let mut pending = bytes[..split].to_vec();
-            let first = take_harmless(&mut pending);
+            let first = take_characters(&mut pending);
             pending.extend(&bytes[split..]);
-            assert_eq!(first + &take_harmless(&mut pending), "合同\\u009b2J\\u001b[0m\\u202e\n\u{fffd}.");
+            assert_eq!(
+                inert(&first) + inert(&take_characters(&mut pending)),
+                "合同\\u009b2J\\u001b[0m\\u202e\n\u{fffd}."
+            );
         }
     }
 }

@@ -5,23 +5,26 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use tempfile::TempDir;
-
 use super::Launch;
+use super::masks::Masks;
 use super::output::Relay;
 use super::program::Program;
+use crate::TempFolder;
 
-const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+const SYSTEM_PATH: &[&str] = if cfg!(target_os = "macos") {
+    &["/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"]
+} else {
+    &["/usr/local/bin", "/usr/bin", "/bin"]
+};
 const LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const LONGEST_POLL: Duration = Duration::from_millis(50);
 
 /// A private folder that holds the shim, and beside it the skill's empty home.
-pub(super) struct Scratch(TempDir);
+pub(super) struct Scratch(TempFolder);
 
 impl Scratch {
     pub fn new() -> io::Result<Self> {
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let scratch = Self(tempfile::Builder::new().prefix("skillpkg-scratch-").permissions(private).tempdir()?);
+        let scratch = Self(TempFolder::new("scratch")?);
         fs_err::create_dir(scratch.home())?;
         Ok(scratch)
     }
@@ -53,14 +56,17 @@ impl Process {
         stdin: Stdio,
         stdout: Option<Stdio>,
     ) -> io::Result<Self> {
-        let (relay, printer) = Relay::start()?;
+        let (relay, printer) = Relay::start(Masks::of(launch))?;
         let packaged = launch.venv.as_ref().map(|venv| venv.join("bin"));
-        let folders = packaged.into_iter().chain(SYSTEM_PATH.map(PathBuf::from));
+        let folders = packaged.into_iter().chain(SYSTEM_PATH.iter().map(PathBuf::from));
         let mut command = Command::new(&program.path);
         command.args(&program.arguments).current_dir(&launch.working_folder).env_clear();
         // A folder whose name has a colon cannot be on a PATH.
         command.env("PATH", std::env::join_paths(folders).unwrap_or_else(|_| SYSTEM_PATH.join(":").into()));
         command.env("HOME", scratch.home()).env("TMPDIR", scratch.home()).env("LANG", LOCALE);
+        if launch.policy.network {
+            command.envs(launch.host.network_variables());
+        }
         command.env("PYTHONDONTWRITEBYTECODE", "1").envs(launch.policy.secrets.iter().cloned());
         command.stdin(stdin).stdout(stdout.unwrap_or(printer.try_clone()?.into())).stderr(printer.try_clone()?);
         let family = Family::start(command, launch, confined.then_some(scratch.root()))?;
@@ -72,11 +78,12 @@ impl Process {
         let _ = self.printer.write_all(bytes);
     }
 
-    /// Waits for it to end by itself.
+    /// Waits for it to end by itself, and ends what it left running.
     pub async fn ending(&mut self) -> Option<ExitStatus> {
         let mut pause = Duration::from_micros(500);
         loop {
             if let Some(status) = self.family.head.try_wait().ok()? {
+                self.family.kill();
                 return Some(status);
             }
             tokio::time::sleep(pause).await;
@@ -90,6 +97,9 @@ struct Family {
     head: Child,
     #[cfg(target_os = "linux")]
     lifeline: Option<PipeWriter>,
+    /// Killed only once, since its id may then pass to another group.
+    #[cfg(not(target_os = "linux"))]
+    group: Option<rustix::process::Pid>,
 }
 
 #[cfg(target_os = "linux")]
@@ -110,12 +120,16 @@ impl Family {
 #[cfg(not(target_os = "linux"))]
 impl Family {
     fn start(mut command: Command, _: &Launch, _: Option<&Path>) -> io::Result<Self> {
-        Ok(Self { head: std::os::unix::process::CommandExt::process_group(&mut command, 0).spawn()? })
+        let head = std::os::unix::process::CommandExt::process_group(&mut command, 0).spawn()?;
+        Ok(Self { group: Some(rustix::process::Pid::from_child(&head)), head })
     }
 
     fn kill(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process_group};
-        let _ = kill_process_group(Pid::from_child(&self.head), Signal::KILL);
+        if let Some(group) = self.group.take() {
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+            // It may have left its group.
+            let _ = self.head.kill();
+        }
     }
 }
 

@@ -88,7 +88,7 @@ fn command(launch: &Launch, words: &[String]) -> Result<Program> {
         (None, "node") => interpreter::node(&launch.host)?,
         (None, _) => {
             let packaged = launch.venv.iter().map(|venv| venv.join("bin").join(first)).filter(|path| path.is_file());
-            packaged.chain(interpreter::on_path(first.clone(), &launch.host)).next().ok_or_else(|| {
+            packaged.chain(launch.host.programs(first.clone())).next().ok_or_else(|| {
                 error!(NotFound, "`{}` runs `{first}`, which is neither in the skill nor on the PATH", launch.name)
                     .hint(format!("install `{first}`"))
             })?

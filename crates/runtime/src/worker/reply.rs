@@ -1,6 +1,5 @@
 //! From what a skill gave back, by any kind of entry, to an outcome.
 
-use std::fmt::Display;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use serde_json::Value;
 use skillpkg_format::Name;
 use skillpkg_format::call::code;
 
-use super::Success;
+use super::{Success, numbers};
 use crate::Failure;
 
 pub(super) const LARGEST_RESULT: usize = 16 << 20;
@@ -44,7 +43,7 @@ impl Stated {
         }
         match data.as_ref().map(check_depth) {
             Some(Err(failure)) => failure,
-            _ => Failure { code, message, hint, data, raised },
+            _ => Failure { hint, data, raised, ..Failure::new(&code, message) },
         }
     }
 }
@@ -55,9 +54,10 @@ fn is_code(text: &str) -> bool {
         && text.chars().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_')
 }
 
-/// Lifts `result_summary` out of `data`.
-pub(super) fn success(mut data: Value) -> Result<Success, Failure> {
+/// Lifts `result_summary` out of `data`, which was read from `json`.
+pub(super) fn success(mut data: Value, json: &[u8]) -> Result<Success, Failure> {
     check_depth(&data)?;
+    numbers::check_result(&data, json)?;
     let summary = data.as_object_mut().and_then(|object| object.shift_remove("result_summary"));
     let summary = summary.and_then(|summary| match summary {
         Value::Null => None,
@@ -70,7 +70,10 @@ pub(super) fn success(mut data: Value) -> Result<Success, Failure> {
 /// The outcome of a command or a server that succeeded and wrote `bytes`.
 pub(super) fn parse(bytes: &[u8]) -> Result<Success, Failure> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    success(serde_json::from_slice(bytes).map_err(not_json)?)
+    if bytes.trim_ascii().is_empty() {
+        return Err(Failure::new(code::INVALID_RESULT, "the result is empty, where JSON is needed, if only `null`"));
+    }
+    success(serde_json::from_slice(bytes).map_err(not_json)?, bytes)
 }
 
 fn check_depth(data: &Value) -> Result<(), Failure> {
@@ -98,10 +101,6 @@ pub(super) fn too_large() -> Failure {
 
 pub(super) fn timed_out(name: &Name, timeout: Duration) -> Failure {
     Failure::new(code::TIMEOUT, format!("`{name}` did not finish in {} ms", timeout.as_millis()))
-}
-
-pub(super) fn cannot_start(name: &Name, fault: impl Display) -> Failure {
-    Failure::new(code::INTERNAL, format!("cannot start `{name}`: {fault}"))
 }
 
 pub(super) fn crashed(name: &Name, status: Option<ExitStatus>) -> Failure {

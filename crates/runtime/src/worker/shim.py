@@ -105,11 +105,26 @@ class Forgiving:
                 raise
 
 
+def ignore_bytecode(folders: tuple[str, ...], venv: str | None) -> None:
+    """Bytecode is never part of a skill, so nothing has verified what lies in its folder. Python would prefer it."""
+    loader = sys.modules["_frozen_importlib_external"].FileLoader
+    read: Callable[[object, str], bytes] = loader.get_data
+
+    def get_data(self: object, path: str) -> bytes:
+        name = str(path)
+        if name.endswith(".pyc") and name.startswith(folders) and not (venv and name.startswith(venv)):
+            raise OSError(f"`{name}` is not part of the skill")
+        return read(self, path)
+
+    loader.get_data = get_data
+
+
 def prepare(setup: dict[str, Any]) -> None:
     """Does the little of `site`'s work that a skill needs, and provides `skillpkg`."""
     skillpkg = sys.modules["skillpkg"] = Module("skillpkg")
     vars(skillpkg).update(SkillError=SkillError)
     vars(builtins).update(exit=sys.exit, quit=sys.exit)
+    ignore_bytecode(tuple(f"{folder}/" for folder in [setup["folder"], *setup["libraries"].values()]), setup["venv"])
     if setup["writable"]:
         vars(os).update({name: Forgiving(getattr(os, name), setup["writable"]) for name in ("chmod", "utime")})
     if setup["libraries"]:

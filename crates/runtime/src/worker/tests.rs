@@ -1,7 +1,5 @@
 //! The life of warm workers, which one `skillpkg call` cannot show.
 
-use std::path::Path;
-
 use serde_json::json;
 use skillpkg_format::{Silent, error};
 use tempfile::TempDir;
@@ -88,6 +86,7 @@ async fn a_worker_that_died_while_idle_fails_no_call() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn closing_and_dropping_leave_no_process_and_no_scratch_folder() {
+    use std::path::Path;
     let is_running = |id: &dyn std::fmt::Display| Path::new(&format!("/proc/{id}")).exists();
     for sandbox in [Sandbox::WherePossible, Sandbox::Off] {
         let (pool, folder) = pool(sandbox);

@@ -4,12 +4,16 @@ use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use quick_cache::sync::Cache;
 use serde_json::Value;
 use skillpkg_format::Name;
 use skillpkg_format::call::code;
 use ureq::Agent;
 use ureq::http::StatusCode;
+use ureq::http::header::RETRY_AFTER;
+use ureq::http::response::Parts;
 
 use super::Success;
 use super::reply::{self, LARGEST_RESULT, Stated};
@@ -28,30 +32,47 @@ fn agent(url: &str) -> Agent {
 }
 
 pub(super) async fn post(name: &Name, url: String, arguments: &Value, timeout: Duration) -> Result<Success, Failure> {
-    let request = arguments.to_string();
-    let answer = tokio::task::spawn_blocking(move || exchange(&url, &request, timeout)).await;
-    let (status, body) = answer.map_err(|fault| reply::cannot_start(name, fault))?.map_err(|fault| match fault {
+    let (request, target) = (arguments.to_string(), url.clone());
+    let answer = tokio::task::spawn_blocking(move || exchange(&target, &request, timeout)).await;
+    let answer = answer.map_err(|fault| Failure::new(code::INTERNAL, fault.to_string()))?;
+    let (head, body) = answer.map_err(|fault| match fault {
         ureq::Error::Timeout(_) => reply::timed_out(name, timeout),
         // The URL is left out: it may hold a key.
-        _ => Failure::new(code::INTERNAL, format!("the server of `{name}` did not answer: {fault}")),
+        _ => Failure {
+            hint: skillpkg_http::advice(&url, &fault.to_string()).map(|advice| format!("tell the user: {advice}")),
+            ..Failure::new(code::INTERNAL, format!("the server of `{name}` did not answer: {fault}"))
+        },
     })?;
-    let answered = format!("the server of `{name}` answered {status}");
-    match status {
-        StatusCode::TOO_MANY_REQUESTS => Err(Failure { raised: true, ..Failure::new(code::RATE_LIMITED, answered) }),
-        StatusCode::NO_CONTENT => reply::success(Value::Null),
-        _ if body.len() > LARGEST_RESULT => Err(reply::too_large()),
-        _ if status.is_success() => reply::parse(&body),
-        _ if status.is_redirection() => {
-            Err(Failure::new(code::INTERNAL, answered + ", and redirects are not followed"))
+    let answered = format!("the server of `{name}` answered {}", head.status);
+    let stated_or = |otherwise| Stated::within(&body).map_or(otherwise, |it| it.into_failure(true));
+    let failure = match head.status {
+        _ if body.len() > LARGEST_RESULT => reply::too_large(),
+        status if status.is_success() && body.trim_ascii().is_empty() => return reply::parse(b"null"),
+        status if status.is_success() => return reply::parse(&body),
+        status if status.is_redirection() => {
+            Failure::new(code::INTERNAL, answered + ", and redirects are not followed")
         }
-        _ => Err(Stated::within(&body).map_or(Failure::new(code::INTERNAL, answered), |it| it.into_failure(true))),
-    }
+        StatusCode::TOO_MANY_REQUESTS => {
+            let Failure { message, hint, .. } = stated_or(Failure::new(code::RATE_LIMITED, answered));
+            Failure { hint, raised: true, ..Failure::new(code::RATE_LIMITED, message) }
+        }
+        _ => stated_or(Failure::new(code::INTERNAL, answered)),
+    };
+    Err(Failure { retry_after: retry_after(&head).unwrap_or_default(), ..failure })
 }
 
-fn exchange(url: &str, request: &str, timeout: Duration) -> Result<(StatusCode, Vec<u8>), ureq::Error> {
+/// The header is a number of seconds, or a date.
+fn retry_after(head: &Parts) -> Option<Duration> {
+    let text = head.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date =
+        || DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(Timestamp::now()).try_into().ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
+
+fn exchange(url: &str, request: &str, timeout: Duration) -> Result<(Parts, Vec<u8>), ureq::Error> {
     let post = agent(url).post(url).content_type("application/json").header("accept", "application/json");
-    let mut response = post.config().timeout_global(Some(timeout)).build().send(request)?;
-    let mut body = Vec::new();
-    response.body_mut().as_reader().take(LARGEST_RESULT as u64 + 1).read_to_end(&mut body)?;
-    Ok((response.status(), body))
+    let (head, body) = post.config().timeout_global(Some(timeout)).build().send(request)?.into_parts();
+    let mut bytes = Vec::new();
+    body.into_reader().take(LARGEST_RESULT as u64 + 1).read_to_end(&mut bytes)?;
+    Ok((head, bytes))
 }

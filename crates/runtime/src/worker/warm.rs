@@ -18,7 +18,7 @@ use tokio::net::UnixStream;
 use super::process::{Process, Scratch};
 use super::program::{Function, Language, Program};
 use super::reply::{self, LARGEST_RESULT, Stated};
-use super::{Launch, Success};
+use super::{Launch, Success, numbers};
 use crate::Failure;
 
 const MARK: &str = "\u{1e}skillpkg-reply ";
@@ -28,6 +28,7 @@ const EXIT_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
     process: Process,
+    language: Language,
     socket: BufReader<UnixStream>,
     /// The setup, until it leaves with the first call.
     unsent: String,
@@ -55,7 +56,7 @@ struct Reply {
 
 impl Worker {
     pub fn start(launch: &Launch, function: &Function, confined: bool) -> Result<Self, Failure> {
-        Self::spawn(launch, function, confined).map_err(|fault| reply::cannot_start(&launch.name, fault))
+        Self::spawn(launch, function, confined).map_err(|fault| Failure::cannot_start(&launch.name, fault))
     }
 
     fn spawn(launch: &Launch, function: &Function, confined: bool) -> io::Result<Self> {
@@ -86,10 +87,16 @@ impl Worker {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let process = Process::start(launch, &program, scratch, confined, OwnedFd::from(theirs).into(), None)?;
         ours.set_nonblocking(true)?;
-        Ok(Self { process, socket: BufReader::new(UnixStream::from_std(ours)?), unsent: format!("{setup}\n") })
+        let socket = BufReader::new(UnixStream::from_std(ours)?);
+        Ok(Self { process, language: function.language, socket, unsent: format!("{setup}\n") })
     }
 
     pub async fn call(&mut self, arguments: &Value) -> Turn {
+        if let Language::JavaScript = self.language
+            && let Err(failure) = numbers::check_for_javascript(arguments)
+        {
+            return Turn::Answered { outcome: Err(failure), is_spent: false };
+        }
         let mut request = std::mem::take(&mut self.unsent).into_bytes();
         serde_json::to_writer(&mut request, arguments).expect("a value serialises, and a vector takes it");
         request.push(b'\n');
@@ -122,7 +129,7 @@ impl Worker {
 fn answer(json: &[u8]) -> Turn {
     let (outcome, is_spent) = match serde_json::from_slice(json) {
         Ok(Reply { error: Some(stated), raised, spent, .. }) => (Err(stated.into_failure(raised)), spent),
-        Ok(Reply { data, spent, .. }) => (reply::success(data), spent),
+        Ok(Reply { data, spent, .. }) => (reply::success(data, json), spent),
         Err(fault) => (Err(reply::not_json(fault)), true),
     };
     Turn::Answered { outcome, is_spent }

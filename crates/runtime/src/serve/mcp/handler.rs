@@ -16,9 +16,9 @@ use skillpkg_format::{Error, ErrorKind};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{output, skills};
+use super::skills;
+use crate::failure::with_hint;
 use crate::serve::{Server, trace};
-use crate::tools::Tool;
 
 type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
@@ -55,7 +55,9 @@ impl ServerHandler for Handler {
     async fn list_tools(&self, page: Page, _: Context) -> Answer<ListToolsResult> {
         only_page(page)?;
         let offer = self.server.offer().await;
-        Ok(ListToolsResult::with_all_items(self.server.listed(&offer).iter().map(define).collect()))
+        let tools = self.server.listed(&offer).iter().map(|tool| serde_json::from_value(tool.for_mcp()));
+        let tools = tools.collect::<Result<_, _>>().map_err(|fault| ErrorData::internal_error(fault.to_string(), None));
+        Ok(ListToolsResult::with_all_items(tools?))
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
@@ -95,7 +97,7 @@ impl ServerHandler for Handler {
         match self.server.reading(move |offer| skills::contents(offer, &uri)).await {
             Ok(contents) => Ok(ReadResourceResult::new(vec![contents]).into()),
             Err(fault) if fault.kind == ErrorKind::NotFound => {
-                Err(ErrorData::resource_not_found(explain(&fault), Some(json!({ "uri": request.uri }))))
+                Err(ErrorData::resource_not_found(with_hint(&fault), Some(json!({ "uri": request.uri }))))
             }
             Err(fault) => Err(refusal(fault)),
         }
@@ -144,14 +146,6 @@ impl ServerHandler for Handler {
     }
 }
 
-fn define(tool: &Tool) -> rmcp::model::Tool {
-    let input = tool.input_schema.as_object().cloned().unwrap_or_default();
-    let mut defined = rmcp::model::Tool::new(tool.name.clone(), tool.description.clone(), input);
-    defined.title.clone_from(&tool.title);
-    defined.output_schema = Some(Arc::new(output::envelope_schema(tool.output_schema.as_ref())));
-    defined
-}
-
 /// Lists come whole, so no cursor is one of this server's.
 fn only_page(page: Page) -> Answer<()> {
     match page.and_then(|it| it.cursor) {
@@ -162,11 +156,7 @@ fn only_page(page: Page) -> Answer<()> {
 
 fn refusal(error: Error) -> ErrorData {
     match error.kind {
-        ErrorKind::NotFound => ErrorData::invalid_params(explain(&error), None),
-        _ => ErrorData::internal_error(explain(&error), None),
+        ErrorKind::NotFound => ErrorData::invalid_params(with_hint(&error), None),
+        _ => ErrorData::internal_error(with_hint(&error), None),
     }
-}
-
-fn explain(error: &Error) -> String {
-    error.hint.as_ref().map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"))
 }

@@ -1,7 +1,6 @@
 //! MCP's two transports. Only this module knows `rmcp`, which changes fast.
 
 mod handler;
-mod output;
 mod skills;
 
 use std::io;

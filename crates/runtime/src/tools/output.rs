@@ -3,7 +3,7 @@
 //! Clients refuse a result that fails this schema, and their validators differ on formats, patterns and drafts. So the
 //! outline keeps only keywords that mean the same everywhere, and accepts all that `returns` accepts.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::schema::referred;
 
@@ -11,7 +11,7 @@ use crate::schema::referred;
 const DEEPEST: usize = 12;
 const MOST_NODES: usize = 500;
 
-pub fn envelope_schema(returns: Option<&Value>) -> Map<String, Value> {
+pub fn envelope_schema(returns: Option<&Value>) -> Value {
     let properties = json!({
         "status": { "enum": ["success", "error"] },
         "data": { "description": "The skill's result" },
@@ -26,7 +26,7 @@ pub fn envelope_schema(returns: Option<&Value>) -> Map<String, Value> {
         schema.push(("if", json!({ "properties": { "status": { "const": "success" } } })));
         schema.push(("then", json!({ "properties": { "data": data } })));
     }
-    schema.into_iter().map(|(key, value)| (key.into(), value)).collect()
+    schema.into_iter().collect()
 }
 
 fn outline(root: &Value, schema: &Value, depth: usize, budget: &mut usize) -> Value {
