@@ -1,14 +1,12 @@
 //! What every command promises a script or a stranger: streams, exit codes, JSON, and an answer to the usual slips.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
-use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, Server, Skill, World, files_in, program};
+use crate::support::{Outcome, Server, Skill, World, program};
 
 /// Each command in an order that works, with the fields that scripts may rely on. A `0` is a list's first item.
 const TOUR: &[(&str, &str)] = &[
@@ -99,6 +97,18 @@ fn every_command_prints_one_json_document_and_refuses_an_unknown_option() {
         let outcome = world.run(command.iter().map(String::as_str).chain(["--no-such-option"]));
         assert!(outcome.code == Some(2) && outcome.stdout.is_empty(), "{command:?}: {outcome}");
     }
+}
+
+#[test]
+fn serve_prints_its_url_as_one_line_of_json() {
+    let world = World::new();
+    world.install([Skill::new("notes@1.0.0")]);
+    let mut server = world.skillpkg(["serve", "--http", "0", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(server.stdout.take().unwrap()).lines().next();
+    let server = Server { url: String::new(), process: server };
+    let result: Value = serde_json::from_str(&line.unwrap().unwrap()).unwrap();
+    ureq::get(format!("{}/healthz", result["url"].as_str().unwrap())).call().unwrap();
+    drop(server);
 }
 
 #[test]
@@ -216,6 +226,9 @@ fn only_a_terminal_gets_colour_and_no_color_turns_it_off() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_folder_whose_name_is_not_utf8_works() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
     let mut world = World::new();
     (world.project, world.home) =
         [&b"caf\xe9"[..], b"\xe9l\xe8ve"].map(|it| world.path("").join(OsStr::from_bytes(it))).into();
@@ -225,5 +238,5 @@ fn a_folder_whose_name_is_not_utf8_works() {
             .run(words(line).into_iter().map(OsStr::new).chain(["--project".as_ref(), world.project.as_os_str()]))
             .ok();
     }
-    assert!(files_in(&world.home).contains_key("key"));
+    assert!(world.home.join("key").is_file());
 }

@@ -6,7 +6,7 @@ use skillpkg_ops::{Match, Query, SearchOptions};
 use unicode_width::UnicodeWidthChar;
 
 use crate::context::Context;
-use crate::shared::options::SourceOptions;
+use crate::shared::options::RegistryOption;
 use crate::ui::{BOLD, DIM, Text, YELLOW};
 
 /// The columns of a description that are shown.
@@ -43,20 +43,24 @@ pub struct Args {
     #[arg(long)]
     semantic: bool,
 
+    /// With --installed: fail rather than download the model of --semantic
+    #[arg(long, requires = "installed")]
+    offline: bool,
+
     #[command(flatten)]
-    sources: SourceOptions,
+    registry: RegistryOption,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (ui, words) = (context.ui, args.query.join(" "));
     let query = Query { words, tags: args.tag, owner: args.owner, offset: 0, limit: args.limit.get() };
     let options =
-        SearchOptions { semantic: args.semantic.then(|| context.semantic_settings(args.sources.offline)).transpose()? };
+        SearchOptions { semantic: args.semantic.then(|| context.semantic_settings(args.offline)).transpose()? };
     let found = if args.installed {
         let (project, env) = context.environment(args.env.as_ref())?;
         skillpkg_ops::search_installed(&project, &env, &query, &options, ui)?
     } else {
-        skillpkg_ops::search(&mut args.sources.client(context)?, &query, &options, ui)?
+        skillpkg_ops::search(&mut args.registry.client(context)?, &query, &options, ui)?
     };
     ui.result(&found, || {
         found.results.iter().for_each(|it| ui.out(entry(it)));
