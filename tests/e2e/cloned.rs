@@ -135,3 +135,14 @@ fn a_folder_that_passes_for_a_repository_is_not_asked() {
     clone.write("config", "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = .\n");
     clone.refused(["rollback", "dev", "--to", "HEAD"]).says("cannot use bare repository");
 }
+
+#[test]
+fn a_review_shows_no_folder_that_is_not_a_skill() {
+    let world = origin();
+    world.write(
+        "skillpkg.dev.lock",
+        "format = 1\n[[skill]]\nname = 'notes'\nversion = '1.0.0'\npath = '../private'\ndirect = true\n",
+    );
+    let outcome = world.refused(["update", "--dry-run"]).says("there is no skill here");
+    assert!(!outcome.to_string().contains(SECRET));
+}

@@ -1,5 +1,4 @@
-//! Commands that die, or find the disk full: at one write after another, and at random moments. `strace` injects the
-//! faults into the real program, so the product needs no fail points of its own.
+//! Commands that die, or find the disk full: at one write after another, and at random moments.
 //!
 //! A share of the points is tried, and a few kills. `SKILLPKG_TEST_THOROUGH=1` tries all points, and over 1,000 kills.
 
@@ -8,33 +7,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Stdio;
 use std::time::Instant;
 
-use crate::support::{Outcome, Skill, World, files_in, program, read};
+use crate::support::strace::{FULL_DISK, KILL, WRITES, at_points, can_trace};
+use crate::support::{Outcome, Skill, World, files_in, is_thorough, program, read};
 
-/// The system calls that change a disk. Not every processor has all of them.
-const WRITES: [&str; 15] = [
-    "mkdir",
-    "mkdirat",
-    "write",
-    "pwrite64",
-    "rename",
-    "renameat",
-    "renameat2",
-    "link",
-    "linkat",
-    "symlink",
-    "unlink",
-    "unlinkat",
-    "rmdir",
-    "fsync",
-    "fdatasync",
-];
-const FAULTS: [&str; 2] = ["signal=KILL", "error=ENOSPC"];
 /// What a command may change.
 const STATE: [&str; 3] = ["project", "home", "registry.git"];
-
-fn is_thorough() -> bool {
-    std::env::var_os("SKILLPKG_TEST_THOROUGH").is_some()
-}
 
 #[expect(clippy::print_stderr, reason = "counts show with `--nocapture`, and a failure shows its fault")]
 fn say(text: impl AsRef<str>) {
@@ -44,25 +21,8 @@ fn say(text: impl AsRef<str>) {
 /// Runs `args` many times from the saved state, each time with a fault, and then the check with the round's number.
 type Faults = fn(&World, &[&str], &dyn Fn(usize, &Outcome));
 
-/// Runs `args` under a fault, if there is such a point.
-fn inject(world: &World, args: &[&str], call: &str, fault: &str) -> Result<Outcome, Outcome> {
-    let mut strace = world.command("strace");
-    strace.arg("-fo").arg(world.path("trace")).args([format!("--trace=?{call}"), format!("--inject=?{call}:{fault}")]);
-    let outcome = Outcome::new(strace.arg(program("skillpkg")).args(args).output().unwrap(), &world.path(""));
-    let trace = read(&world.path("trace"));
-    if trace.contains("(INJECTED)") || trace.contains("killed by SIGKILL") { Ok(outcome) } else { Err(outcome) }
-}
-
-fn can_inject(world: &World) -> bool {
-    let can = world.command("strace").arg("true").output().is_ok_and(|it| it.status.success());
-    if !can {
-        say("skipped: `strace` is missing, or this system lets no process trace another");
-    }
-    can
-}
-
 fn at_each_point(world: &World, args: &[&str], check: &dyn Fn(usize, &Outcome)) {
-    if !can_inject(world) {
+    if !can_trace(world) {
         return;
     }
     restore(world);
@@ -70,22 +30,23 @@ fn at_each_point(world: &World, args: &[&str], check: &dyn Fn(usize, &Outcome)) 
     census.arg("-fo").arg(world.path("trace")).arg(format!("--trace=?{}", WRITES.join(",?")));
     assert!(census.arg(program("skillpkg")).args(args).output().unwrap().status.success());
     let trace = read(&world.path("trace"));
-    let used: Vec<_> = WRITES.iter().filter(|call| trace.contains(&format!(" {call}("))).collect();
+    let used: Vec<_> = WRITES.into_iter().filter(|call| trace.contains(&format!(" {call}("))).collect();
 
-    let (stride, mut tried) = (if is_thorough() { 1 } else { 9 }, 0);
-    for fault in FAULTS {
-        for call in &used {
-            for nth in (1 + tried % stride..).step_by(stride) {
-                restore(world);
-                let outcome = inject(world, args, call, &format!("{fault}:when={nth}"));
-                let Ok(outcome) = outcome.map_err(Outcome::ok) else { break };
-                say(format!("{fault} at {call} number {nth}"));
-                assert!(matches!(outcome.code, None | Some(0 | 1)), "{outcome}");
-                check(tried, &outcome);
-                tried += 1;
-            }
+    let mut round = 0;
+    let tried = at_points(&[KILL, FULL_DISK], &used, 11, |point| {
+        restore(world);
+        let output = point.strace(world).arg(program("skillpkg")).args(args).output().unwrap();
+        let outcome = Outcome::new(output, &world.path(""));
+        if !point.was_reached(world) {
+            outcome.ok();
+            return false;
         }
-    }
+        say(format!("{point:?}"));
+        assert!(matches!(outcome.code, None | Some(0 | 1)), "{outcome}");
+        round += 1;
+        check(round, &outcome);
+        true
+    });
     assert!(tried >= 4, "only {tried} faults were injected");
     say(format!("{args:?}: {tried} points"));
 }
@@ -262,7 +223,7 @@ under_faults!(first_install, install, update, promote, rollback, cutover, publis
 #[test]
 fn folders_that_cannot_be_moved_are_replaced_all_the_same() {
     let world = with_an_update_waiting(1);
-    if !can_inject(&world) {
+    if !can_trace(&world) {
         return;
     }
     copy_state(&world, "", "saved");

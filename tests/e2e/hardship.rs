@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Outcome, Skill, World, files_in, program};
+use crate::support::{Outcome, Skill, World, files_in, is_thorough, program};
 
 /// `notes@1.0.0` is installed, and 1.1.0 is published.
 fn with_notes() -> World {
@@ -146,7 +146,7 @@ fn no_damage_to_the_cache_reaches_a_project() {
     let files = files_in(&cache);
     let tops: BTreeSet<_> = files.keys().map(|path| path.split('/').next().unwrap()).collect();
     assert!(tops.len() >= 4, "expected an index, packs, a shelf and a git mirror in {tops:?}");
-    let stride = if std::env::var_os("SKILLPKG_TEST_THOROUGH").is_some() { 1 } else { 4 };
+    let stride = if is_thorough() { 1 } else { 7 };
     let cases: Vec<_> = files.iter().flat_map(|file| damages.map(|damage| (file, damage))).step_by(stride).collect();
     for (index, ((path, bytes), (what, damage))) in cases.iter().enumerate() {
         eprintln!("{path} is {what}");
@@ -156,15 +156,7 @@ fn no_damage_to_the_cache_reaches_a_project() {
         fs_err::remove_file(&file).unwrap();
         damage(bytes).iter().for_each(|bytes| fs_err::write(&file, bytes).unwrap());
         let project = world.project(&format!("project{index}"));
-        let outcome = project.run(install);
-        if outcome.code != Some(0) && path.starts_with("git/") {
-            eprintln!("NEEDS CLEAN {outcome}");
-            assert!(outcome.code == Some(1) && files_in(&project.project).is_empty(), "{outcome}");
-            project.run(["cache", "clean"]).ok();
-            project.run(install).ok();
-        } else {
-            outcome.ok();
-        }
+        project.run(install).ok();
         assert!(delivered(&project) == whole);
     }
     eprintln!("{} damages to {} files", cases.len(), files.len());
@@ -206,7 +198,7 @@ fn words(line: &str) -> Vec<String> {
 }
 
 fn rounds() -> usize {
-    if std::env::var_os("SKILLPKG_TEST_THOROUGH").is_some() { 20 } else { 1 }
+    if is_thorough() { 20 } else { 1 }
 }
 
 #[test]

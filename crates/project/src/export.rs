@@ -18,16 +18,19 @@ impl Session<'_> {
         let mut wanted = BTreeMap::<&Name, Vec<Wanted>>::new();
         for &skill in skills {
             let installed = record.as_ref().and_then(|record| record.skill(&skill.name));
+            let copy = self.project.layout.skill(&self.env.name, &skill.name);
             let mut folder = scratch.join(skill.name.as_str());
             match &skill.source {
                 Source::Registry { id, digest, .. } => {
                     let registry = &lock.registry(*id).expect("a lock lists its registries").name;
                     wanted.entry(registry).or_default().push(Wanted { name: skill.name.clone(), digest: *digest });
                 }
-                Source::Path { path, files: None } => folder = self.project.root().join(path),
+                Source::Path { path, files: None } => self.copy_live(&skill.name, path, &folder)?,
                 // The source may have moved on, and then the installed copy is the only one.
-                Source::Path { .. } if installed.is_some_and(|it| it.locked.is_same_release(skill)) => {
-                    folder = self.project.layout.skill(&self.env.name, &skill.name);
+                Source::Path { .. }
+                    if installed.is_some_and(|it| it.locked.is_same_release(skill)) && !copy.is_symlink() =>
+                {
+                    folder = copy;
                 }
                 _ => drop(self.stage_source(skill, &folder)?),
             }

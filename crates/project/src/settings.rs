@@ -8,6 +8,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use skillpkg_format::grant::Grant;
 use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::{Digest, Error, Name, Range, Result, bail, error, text};
@@ -79,7 +80,7 @@ pub struct UserSettings {
 
 impl Settings {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        let mut settings: Self = text::from_toml(text, path)?;
+        let mut settings: Self = from_toml(text, path)?;
         check_shared_keys(settings.format, &settings.registries, text, path)?;
         for agent in settings.agents.iter_mut().flatten() {
             let place = |fault| locate(fault, text, path, &["agents"]);
@@ -92,10 +93,20 @@ impl Settings {
 
 impl UserSettings {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        let settings: Self = text::from_toml(text, path)?;
+        let settings: Self = from_toml(text, path)?;
         check_shared_keys(settings.format, &settings.registries, text, path)?;
         Ok(settings)
     }
+}
+
+/// Text that was pasted from a page has characters that look like the right ones.
+fn from_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
+    text::from_toml(text, path).map_err(|fault| match fault.line.and_then(|line| text.lines().nth(line - 1)) {
+        Some(line) if line.contains(['\u{a0}', '\u{3000}', '“', '”', '‘', '’']) => {
+            fault.hint("this line has a curly quote or an unusual space: type a plain one in its place")
+        }
+        _ => fault,
+    })
 }
 
 fn check_shared_keys(

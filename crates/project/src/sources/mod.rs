@@ -175,6 +175,12 @@ impl Session<'_> {
         Ok((newest.source.files() != locked.source.files()).then_some(newest))
     }
 
+    /// Copies the skill in a live folder: not all that is there, since a lock can name any folder.
+    pub(crate) fn copy_live(&self, name: &Name, path: &str, to: &Path) -> Result<()> {
+        let reader = self.reader()?;
+        reader.require(&reader.path_source(name, path)?, name)?.skill.copy_to(to).map(drop)
+    }
+
     /// Puts the locked files of a path or git skill at `staged`.
     pub(crate) fn stage_source(&self, locked: &LockedSkill, staged: &Path) -> Result<Contents> {
         Ok(self.stage_sources(&[(locked, staged.into())])?.remove(0))

@@ -133,7 +133,7 @@ impl Reader<'_> {
     ) -> Result<Spot> {
         let files = self.memo.exports.get((url.key().into(), id.into()), || {
             let mirror = Mirror::open(&access.home.cache, url, access.offline)?;
-            Ok(Arc::new(mirror.export(&mirror.resolve(Some(&id.parse()?))?)?))
+            Ok(Arc::new(mirror.export(id)?))
         })?;
         let folder = disk::if_found(fs_err::canonicalize(files.path().join(settings::inner_path(path)?)))?;
         let Some(folder) = folder.filter(|folder| folder.starts_with(files.path())) else {
