@@ -43,10 +43,14 @@ pub(crate) fn merge_conflict(text: &str, path: &Path) -> Option<Error> {
     Some(error.hint("keep one side of each conflict and delete the markers"))
 }
 
-/// As much of `text` as a message should quote.
+/// As much of `text` as a message should quote: a long one loses its middle.
 pub fn excerpt(text: &str) -> Cow<'_, str> {
-    const LONGEST: usize = 300;
-    text.char_indices().nth(LONGEST).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
+    const EACH_END: usize = 200;
+    if text.len() <= 2 * EACH_END {
+        return text.into();
+    }
+    let (start, end) = (text.floor_char_boundary(EACH_END), text.ceil_char_boundary(text.len() - EACH_END));
+    format!("{}…{}", &text[..start], &text[end..]).into()
 }
 
 /// The candidate that `typed` is most likely a slip for.

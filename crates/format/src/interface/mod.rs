@@ -24,7 +24,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::fit::{misfits, parameter_names};
-use crate::skill::{Interface, Manifest, Permission};
+use crate::skill::{Interface, Manifest};
 
 /// Old argument names to new ones.
 pub type Renaming = BTreeMap<String, String>;
@@ -98,12 +98,7 @@ fn needs(old: &Manifest, new: &Manifest) -> Vec<Change> {
         ));
     }
     for permission in new.permissions.difference(&old.permissions) {
-        let name = match permission {
-            Permission::Network => "network",
-            Permission::Read => "read",
-            Permission::Write => "write",
-        };
-        changes.push(need("permissions", format!("the permission `{name}` is now needed"), Verdict::Breaking));
+        changes.push(need("permissions", format!("the permission `{permission}` is now needed"), Verdict::Breaking));
     }
     for secret in new.env_keys.iter().filter(|it| !old.env_keys.contains(it)) {
         changes.push(need("env_keys", format!("the secret `{secret}` is now needed"), Verdict::Breaking));

@@ -243,3 +243,9 @@ impl std::fmt::Display for Level {
         self.serialize(f)
     }
 }
+
+impl std::fmt::Display for Permission {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -10,7 +10,7 @@ use crate::tarball::is_litter;
 use crate::{Result, Warning, bail, error};
 
 /// Where a project keeps the skills that it has installed.
-pub(super) const INSTALLED: &str = ".skillpkg";
+pub(super) const INSTALLED: &str = crate::installed::Layout::FOLDER;
 
 /// The real paths under which links and `$ref`s must stay.
 pub(super) struct Tree(HashSet<PathBuf>);

@@ -17,7 +17,6 @@ pub use counts::{Counts, Histogram};
 use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::Offset;
 pub use periods::{History, Periods, read_periods};
 use scan::{Gather, Line, scan};
 use serde::{Deserialize, Serialize};
@@ -227,7 +226,7 @@ impl Tally {
                 *self.places.entry(self.key.clone()).or_insert(self.releases.len() - 1)
             }
         };
-        let day = self.releases[place].days.entry(Offset::UTC.to_datetime(time).date()).or_default();
+        let day = self.releases[place].days.entry(report::day_of(time)).or_default();
         line.add_to(day, time);
         Some(())
     }
