@@ -19,7 +19,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use skillpkg_format::{Result, error, period};
 use skillpkg_http::listen;
 use skillpkg_registry::Location;
@@ -36,8 +35,6 @@ use crate::auth::Door;
 const TARBALL_CACHE_BYTES: u64 = 48 << 20;
 /// How long requests may run on after a signal to stop.
 const GRACE: Duration = Duration::from_secs(10);
-/// Room for every connection and the files that it reads. It is also the most that macOS allows.
-const OPEN_FILES: u64 = 10_240;
 
 /// Serves a skillpkg registry over HTTP
 #[derive(Parser)]
@@ -120,7 +117,7 @@ fn run(args: Args) -> Result<()> {
             scratch.path()
         }
     };
-    allow_many_files();
+    listen::allow_many_files();
     let credentials = Credentials::from_variables(|name| std::env::var(name).ok());
     let store = Store::open_for_server(&location, mirrors, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
     // Without a key to its object store, it would look healthy and serve no tarball.
@@ -130,13 +127,6 @@ fn run(args: Args) -> Result<()> {
     // A write that is dropped here was never acknowledged, and lands whole or not at all.
     runtime.shutdown_background();
     outcome
-}
-
-/// Many systems start a process with fewer files than it takes connections. Where this fails, clients wait their turn.
-fn allow_many_files() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = OPEN_FILES.min(maximum.unwrap_or(u64::MAX));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(wanted)), maximum });
 }
 
 async fn serve(store: Store, location: &Location, data: Option<PathBuf>, args: Args) -> Result<()> {

@@ -201,9 +201,44 @@ fn what_a_killed_git_or_a_power_cut_leaves_in_a_mirror_or_a_local_host_is_cleare
     for file in ["refs/heads/main", "refs/heads/main.lock", "config.lock", "shallow.lock"] {
         write(&mirror.join(file), "");
     }
-    write_old(&admin.registry().join("refs/heads/main.lock"));
+    admin.git(&admin.registry(), ["symbolic-ref", "HEAD", "refs/heads/main"]);
+    ["refs/heads/main.lock", "HEAD.lock"].iter().for_each(|lock| write_old(&admin.registry().join(lock)));
     admin.publish([Skill::new("base@1.0.0")]).ok();
     assert_eq!(verified_releases(&admin), 1);
+}
+
+#[test]
+fn a_damaged_mirror_is_fetched_anew_and_a_sound_one_outlasts_its_host() {
+    let (admin, url) = admin_of_remote();
+    admin.publish([Skill::new("base@1.0.0")]).ok();
+    let (reader, halve) = (admin.user("reader"), |path: &Path| {
+        let bytes = fs_err::read(path).unwrap();
+        fs_err::remove_file(path).unwrap();
+        write(path, &bytes[..bytes.len() / 2]);
+    });
+    let damage = |mirror: &Path, ending: &str| {
+        files_in(mirror)
+            .keys()
+            .filter(|it| it.ends_with(ending))
+            .map(|it| halve(&mirror.join(it.trim_end_matches('*'))))
+            .count()
+    };
+    verified_releases(&reader);
+    for ending in [".pack", ".idx"] {
+        assert!(damage(&mirror_of(&reader), ending) > 0, "{ending}");
+        assert_eq!(verified_releases(&reader), 1, "{ending}");
+    }
+    drop(replica(&admin, &url, "data"));
+    assert!(damage(&admin.path("data"), "") > 0);
+    assert_eq!(verified_releases(&admin.variable("SKILL_REPO_URL", &replica(&admin, &url, "data").url)), 1);
+
+    let mirrors = || [&admin, &reader].map(|user| files_in(&mirror_of(user).join("objects")));
+    let before = mirrors();
+    fs_err::rename(admin.registry(), admin.path("away")).unwrap();
+    for user in [&admin, &reader] {
+        user.run(["search", "base"]).failed().says("cannot reach");
+    }
+    assert!(mirrors() == before);
 }
 
 #[test]
@@ -211,7 +246,7 @@ fn a_branch_that_stays_locked_on_another_host_is_not_taken_for_a_race() {
     let (admin, _) = admin_of_remote();
     let host = Server::git_host(&admin);
     write_old(&admin.registry().join("refs/heads/main.lock"));
-    user_of(&admin, &host, "home").publish([Skill::new("base@1.0.0")]).failed().says("any old `refs/heads/main.lock`");
+    user_of(&admin, &host, "home").publish([Skill::new("base@1.0.0")]).failed().says("any old `main.lock`");
 }
 
 #[test]

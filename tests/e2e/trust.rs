@@ -310,3 +310,23 @@ fn readers_and_writers_that_share_a_home_never_see_a_false_rollback() {
     });
     assert_eq!(admin.run(["info", "pdf", "--offline", "--json"]).ok().json()["version"], "1.12.0");
 }
+
+#[test]
+fn the_record_of_trust_is_flushed_when_it_changes_and_only_then() {
+    let publisher = World::with_registry();
+    if !crate::support::strace::can_trace(&publisher) {
+        return;
+    }
+    publisher.publish([Skill::new("pdf@1.0.0"), Skill::new("other@1.0.0")]).ok();
+    let user = publisher.user("user");
+    let flushes = |name: &str| {
+        let mut strace = user.command("strace");
+        strace.args(["-fy", "--trace=fsync,fdatasync"]).arg(crate::support::program("skillpkg"));
+        let output = strace.args(["install", name]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stderr).contains("trust-v1.db")
+    };
+    assert_eq!(["pdf", "other", "other"].map(flushes), [false, true, false]);
+    user.run(["cache", "clean"]).ok();
+    assert!(!flushes("pdf"));
+}

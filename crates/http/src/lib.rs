@@ -3,6 +3,7 @@
 //!
 //! This is the one library that reads variables: those of proxies and certificates, which belong to the network.
 
+mod dates;
 mod hosts;
 #[cfg(feature = "listen")]
 pub mod listen;
@@ -18,10 +19,13 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 use ureq::{Agent, SendBody};
 
+pub use self::dates::{asked_pause, time_until};
 pub use self::hosts::{Hosts, is_loopback};
 
-pub const AUTHORITY_HINT: &str =
-    "if your company has its own certificate authority, name its PEM file in `SSL_CERT_FILE`";
+pub const AUTHORITY_HINT: &str = match cfg!(target_os = "macos") {
+    true => "if your company has its own certificate authority, add it to the keychain",
+    false => "if your company has its own certificate authority, name its PEM file in `SSL_CERT_FILE`",
+};
 
 /// The settings of an agent for `url`. Timeouts and redirects are the caller's to choose.
 pub fn config(url: &str) -> ConfigBuilder<AgentScope> {

@@ -8,10 +8,13 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 const MOST_CONNECTIONS: usize = 4096;
+/// Room for every connection and the files that it reads. It is also the most that macOS allows.
+const OPEN_FILES: u64 = 10_240;
 
 /// Serves until `stop`, and after that until the last connection has closed.
 ///
@@ -44,6 +47,13 @@ pub async fn serve(listener: TcpListener, router: Router, patience: Duration, st
     }
     drop(listener);
     graceful.shutdown().await;
+}
+
+/// Many systems start a process with fewer files than it takes connections. Where this fails, clients wait their turn.
+pub fn allow_many_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = OPEN_FILES.min(maximum.unwrap_or(u64::MAX));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(wanted)), maximum });
 }
 
 /// These fail only for a connection that is already gone.

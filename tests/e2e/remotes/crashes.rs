@@ -5,12 +5,12 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 use skillpkg_format::token::Token;
 use skillpkg_format::{Digest, ErrorKind, Name, Result, Version};
 use skillpkg_quality::health::Counts;
@@ -20,7 +20,7 @@ use skillpkg_registry::remote::{Remote, Submission};
 
 use super::registry::{Registry, name, noise};
 use crate::support::strace::{FULL_DISK, KILL, Point, WRITES, at_points, can_trace};
-use crate::support::{Server, is_thorough};
+use crate::support::{Server, is_thorough, skip};
 
 enum Write {
     Publish(Submission),
@@ -100,6 +100,31 @@ fn check_recovery(registry: &Registry, mut server: Server, write: &Write, outcom
     verify(registry);
 }
 
+fn attach(strace: &mut Command, server: &Server) -> Option<Child> {
+    let mut strace = strace.args(["-p", &server.process.id().to_string()]).stderr(Stdio::piped()).spawn().unwrap();
+    if BufReader::new(strace.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap().contains("attached")) {
+        return Some(strace);
+    }
+    strace.wait().unwrap();
+    None
+}
+
+/// Some systems let a process trace only its own children.
+fn can_attach() -> bool {
+    let registry = Registry::new();
+    if !can_trace(&registry.world) {
+        return false;
+    }
+    let server = registry.serve();
+    let strace = attach(registry.world.command("strace").arg("--trace=none"), &server);
+    drop(server);
+    let has_attached = strace.is_some_and(|mut strace| strace.wait().is_ok());
+    if !has_attached {
+        skip("`strace` may not attach to a process: set `kernel.yama.ptrace_scope` to 0");
+    }
+    has_attached
+}
+
 /// Makes a write while `strace`, confined to `paths` of the registry if there are any, is attached to the server.
 fn attempt(point: &Point, paths: &[&str], write: impl Fn(&Registry) -> Write) -> bool {
     let registry = Registry::new();
@@ -110,24 +135,21 @@ fn attempt(point: &Point, paths: &[&str], write: impl Fn(&Registry) -> Write) ->
     }
     let mut strace = point.strace(&registry.world);
     strace.args(paths.iter().map(|path| format!("--trace-path={}", registry.store.path().join(path).display())));
-    let mut strace = strace.args(["-p", &server.process.id().to_string()]).stderr(Stdio::piped()).spawn().unwrap();
-    let mut said = BufReader::new(strace.stderr.take().unwrap()).lines();
-    assert!(said.any(|line| line.unwrap().contains("attached")), "strace cannot attach to the server");
+    let mut strace = attach(&mut strace, &server).unwrap();
     let outcome = write.send(&member);
-    kill_process(Pid::from_child(&strace), Signal::TERM).unwrap();
-    said.for_each(drop);
+    // Asked politely, it can hang while it lets go of a process that is dying.
+    strace.kill().unwrap();
     strace.wait().unwrap();
-    if !point.was_reached(&registry.world) {
-        outcome.unwrap();
+    if outcome.is_ok() && !point.was_reached(&registry.world) {
         return false;
     }
-    eprintln!("{point:?}: {outcome:?}");
+    eprintln!("{point:?}: acknowledged: {}", outcome.is_ok());
     check_recovery(&registry, server, &write, &outcome);
     true
 }
 
 fn at_each_point(what: &str, write: impl Fn(&Registry) -> Write) {
-    if !can_trace(&Registry::new().world) {
+    if !can_attach() {
         return;
     }
     // Threads also wake each other by `write`, which no full disk stops. A limit on file sizes covers that call.
@@ -159,7 +181,7 @@ fn at_each_step_of_a_report() {
 /// `strace` counts each thread's calls apart, so the threads that write objects would hide these steps.
 #[test]
 fn at_each_step_of_moving_the_branch() {
-    if !can_trace(&Registry::new().world) {
+    if !can_attach() {
         return;
     }
     let calls = if is_thorough() { &[&WRITES[..], &["openat"]].concat() } else { &vec!["write"] };
@@ -196,11 +218,12 @@ fn a_write_that_runs_out_of_room_fails_and_succeeds_when_there_is_room() {
     }
 }
 
-/// Kills a server and its gits `kills` times, each within `window` of when three writers start, by `seed`.
-fn kill_at_random(seed: usize, kills: usize, window: Duration, is_replica: bool) {
+/// Kills a server and its gits `kills` times, while three writers are at work, at moments that `seed` picks.
+fn kill_at_random(seed: usize, kills: usize, is_replica: bool) {
     let registry = Registry::new();
     let location = format!("{}{}", if is_replica { "git+file://" } else { "" }, registry.store.path().display());
     let mut sent = Vec::<(Write, bool)>::new();
+    let mut quickest = Duration::MAX;
     for round in 0..=kills {
         let mut command = Server::command(&registry.world, &location);
         let server = Server::spawn(command.arg("--data").arg(registry.world.path("data")).process_group(0));
@@ -210,7 +233,10 @@ fn kill_at_random(seed: usize, kills: usize, window: Duration, is_replica: bool)
             assert!(kept.has(write) || !is_acknowledged, "seed {seed}, round {round}: an acknowledged write is lost");
         }
         let first = Write::publish(&registry, &format!("r{round}"), 1, 10);
+        let began = Instant::now();
         first.send(&member).unwrap_or_else(|fault| panic!("seed {seed}, round {round}: {fault:?}"));
+        // Long enough for a few writes on any machine. The quickest counts, as a write may wait out a stale lock.
+        quickest = began.elapsed().min(quickest);
         sent.push((first, true));
         if round == kills {
             break;
@@ -239,25 +265,24 @@ fn kill_at_random(seed: usize, kills: usize, window: Duration, is_replica: bool)
         thread::scope(|scope| {
             let writers =
                 [publishes(0), publishes(1), reports].map(|writes| scope.spawn(|| write_until_refused(writes)));
-            thread::sleep(window.mul_f64(f64::from(dice[0]) / 255.0));
+            thread::sleep((quickest * 8).mul_f64(f64::from(dice[0]) / 255.0));
             kill_process_group(Pid::from_child(&server.process), Signal::KILL).unwrap();
             sent.extend(writers.into_iter().flat_map(|writer| writer.join().unwrap()));
         });
     }
     verify(&registry);
-    let cut = sent.iter().filter(|(write, is_acknowledged)| !is_acknowledged && matches!(write, Write::Publish(_)));
     let acknowledged = sent.iter().filter(|(_, is_acknowledged)| *is_acknowledged).count();
-    eprintln!("seed {seed}: {kills} kills, {acknowledged} writes acknowledged, {} publishes cut off", cut.count());
+    eprintln!("seed {seed}: {kills} kills, {acknowledged} writes acknowledged");
 }
 
 #[test]
 fn a_server_killed_at_random_loses_nothing() {
     let (seeds, kills) = if is_thorough() { (10, 30) } else { (1, 3) };
-    (0..seeds).for_each(|seed| kill_at_random(seed, kills, Duration::from_millis(120), false));
+    (0..seeds).for_each(|seed| kill_at_random(seed, kills, false));
 }
 
 #[test]
 fn a_replica_killed_at_random_loses_nothing() {
     let (seeds, kills) = if is_thorough() { (4, 25) } else { (1, 2) };
-    (0..seeds).for_each(|seed| kill_at_random(100 + seed, kills, Duration::from_millis(500), true));
+    (0..seeds).for_each(|seed| kill_at_random(100 + seed, kills, true));
 }

@@ -38,9 +38,10 @@ fn what_passes_is_tried_again() {
         b"HTTP/1.1 200 OK\r\nETag: \"1\"\r\nContent-Length: 9\r\n\r\n<Err".to_vec(),
     ] {
         let (url, requests) = scripted(move |request, stream| {
-            let stored = response("200 OK\r\nConnection: close\r\nETag: \"1\"", b"");
+            let stored = response("200 OK\r\nETag: \"1\"", b"");
             let answer = if request.number == 0 { &first } else { &stored };
-            stream.write_all(answer).is_ok() && answer.len() > 60
+            // The one that stops short is followed by a hang-up.
+            stream.write_all(answer).is_ok() && !answer.ends_with(b"<Err")
         });
         bucket_at(&url).put("key", b"bytes").unwrap();
         assert_eq!(requests.try_iter().map(|it| it.body).collect::<Vec<_>>(), [b"bytes"; 2]);
@@ -94,4 +95,12 @@ fn only_the_stores_own_word_means_that_an_object_is_gone() {
     assert_eq!((absent.get("key"), absent.delete("key")), (Ok(None), Ok(())));
     assert!(bucket_at(&always(response("404 Not Found", b"<html/>")).0).get("key").is_err());
     assert!(bucket_at(&always(response("200 OK", b"<html/>")).0).delete("key").is_err());
+}
+
+#[test]
+fn a_large_download_that_is_cut_names_the_store() {
+    let whole = response("200 OK", &vec![0; 2 << 20]);
+    let (url, _) = scripted(move |_, stream| stream.write_all(&whole[..1000]).is_err());
+    let error = bucket_at(&url).get("key").unwrap_err();
+    assert!(error.kind == ErrorKind::Unreachable && error.message.contains("`s3://skills`"), "{error}");
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use rusqlite::{ErrorCode, OptionalExtension, Row, Transaction};
+use skillpkg_format::disk::Durability;
 use skillpkg_format::log::Head;
 use skillpkg_format::{Digest, Name};
 
@@ -15,8 +16,7 @@ use crate::Home;
 
 // With no journal file, a kill during a write can damage the index, which is then made again.
 // Few, large pages: a page costs a system call, and fresh memory costs more than reading a page again.
-const SETTINGS: &str =
-    "PRAGMA page_size = 16384; PRAGMA cache_size = 16; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY";
+const SETTINGS: &str = "PRAGMA page_size = 16384; PRAGMA cache_size = 16; PRAGMA journal_mode = MEMORY";
 const SCHEMA: &str = "
     CREATE TABLE logs (
         registry BLOB, log TEXT, lines INTEGER, hash BLOB, dependencies TEXT, text BLOB, PRIMARY KEY (registry, log)
@@ -39,7 +39,7 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new(home: &Home) -> Self {
-        let index = Database::new(home.cache.join("index-v1.db"), SETTINGS, SCHEMA);
+        let index = Database::new(home.cache.join("index-v1.db"), SETTINGS, SCHEMA, Durability::Buffered);
         Self { index: Some(index), packs: Some(home.cache.join("packs-v1")) }
     }
 

@@ -1,12 +1,16 @@
 //! A SQLite file that is opened when first needed, and made by its first write.
 //!
 //! Its format version is part of its name, so that two versions of skillpkg can share a home.
+//!
+//! A power cut can tear a file that is being overwritten, so that is what is flushed, if anything. It leaves a new file
+//! empty, as if it had not been written. So a first command, such as every one in CI, waits for no disk.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, Row, Transaction, TransactionBehavior};
 use skillpkg_format::Digest;
+use skillpkg_format::disk::Durability;
 use skillpkg_format::log::Head;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
@@ -17,12 +21,13 @@ pub(super) struct Database {
     settings: &'static str,
     /// Run by the first write.
     schema: &'static str,
+    durability: Durability,
     connection: Option<Connection>,
 }
 
 impl Database {
-    pub fn new(path: PathBuf, settings: &'static str, schema: &'static str) -> Self {
-        Self { path, settings, schema, connection: None }
+    pub fn new(path: PathBuf, settings: &'static str, schema: &'static str, durability: Durability) -> Self {
+        Self { path, settings, schema, durability, connection: None }
     }
 
     pub fn path(&self) -> &Path {
@@ -43,8 +48,11 @@ impl Database {
         if let (None, Some(folder)) = (&self.connection, self.path.parent()) {
             fs_err::create_dir_all(folder).map_err(|_| rusqlite::Error::InvalidPath(folder.to_owned()))?;
         }
-        let schema = self.schema;
-        let transaction = self.connect()?.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let has_content = || fs_err::metadata(&self.path).is_ok_and(|file| file.len() > 0);
+        let flushes = self.durability == Durability::Flushed && has_content();
+        let (schema, connection) = (self.schema, self.connect()?);
+        connection.pragma_update(None, "synchronous", if flushes { "FULL" } else { "OFF" })?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if !has_schema(&transaction)? {
             transaction.execute_batch(schema)?;
             transaction.pragma_update(None, "user_version", 1)?;

@@ -2,16 +2,16 @@
 //!
 //! - `pins` maps a location to the registry id that it first showed.
 //! - `heads` maps a registry id and a log to the furthest head verified. A head only moves forward along its chain.
-//! - A change is flushed through a journal, so a power cut cannot damage the file. No change, no flush.
+//! - Changes to the file are flushed through a journal. A command that has seen nothing new changes nothing.
 
 use rusqlite::{OptionalExtension, Transaction};
+use skillpkg_format::disk::Durability;
 use skillpkg_format::log::Head;
 use skillpkg_format::{Digest, Error, Name, Result, error};
 
 use super::database::{Database, head};
 use crate::Home;
 
-const SETTINGS: &str = "PRAGMA synchronous = FULL";
 const SCHEMA: &str = "
     CREATE TABLE pins (location TEXT PRIMARY KEY, id BLOB) WITHOUT ROWID;
     CREATE TABLE heads (registry BLOB, log TEXT, lines INTEGER, hash BLOB, PRIMARY KEY (registry, log)) WITHOUT ROWID;";
@@ -20,7 +20,7 @@ pub(super) struct Trust(Database);
 
 impl Trust {
     pub fn new(home: &Home) -> Self {
-        Self(Database::new(home.data.join("trust-v1.db"), SETTINGS, SCHEMA))
+        Self(Database::new(home.data.join("trust-v1.db"), "", SCHEMA, Durability::Flushed))
     }
 
     pub fn pin(&mut self, location: &str) -> Result<Option<Digest>> {

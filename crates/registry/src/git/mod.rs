@@ -20,7 +20,7 @@ use skillpkg_format::{Result, disk, error};
 
 pub use self::address::{GitRef, GitUrl};
 pub use self::mirror::Mirror;
-pub(crate) use self::mirror::claim_repository;
+pub(crate) use self::mirror::{claim_repository, renew_repository};
 use crate::http::retry::PAUSES;
 
 const SETTINGS: [&str; 10] = [
@@ -80,6 +80,12 @@ pub(crate) fn clear_locks(repository: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether git finds fault with a mirror. Its errors in a fetch do not tell that from a fault of the host.
+pub(crate) fn is_damaged(repository: &Path) -> bool {
+    let check = output(command(repository, &["fsck", "--no-dangling", "--no-progress"]), &[]);
+    check.is_ok_and(|output| output.status.code().is_some_and(|code| code != 0))
 }
 
 /// Runs the fetch `args` to the `depth` that is given as an option, or without it if the host serves plain files.

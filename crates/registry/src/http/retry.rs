@@ -4,11 +4,9 @@ use std::io;
 use std::thread;
 use std::time::Duration;
 
-use jiff::fmt::rfc2822::DateTimeParser;
-use jiff::{SignedDuration, Timestamp};
 use skillpkg_format::{Error, Result, error};
 use ureq::Body;
-use ureq::http::{Response, StatusCode, header};
+use ureq::http::{Response, StatusCode};
 
 use super::HttpRemote;
 use crate::wire::MAX_ERROR_BYTES;
@@ -38,7 +36,7 @@ pub(crate) enum Failure {
 
 impl Failure {
     pub fn from_response(mut response: Response<Body>) -> Self {
-        let pause = asked_pause(&response);
+        let pause = skillpkg_http::asked_pause(response.headers());
         let body = response.body_mut().with_config().limit(MAX_ERROR_BYTES).read_to_vec().unwrap_or_default();
         Self::Status { status: response.status(), pause, error: serde_json::from_slice(&body).ok() }
     }
@@ -79,18 +77,6 @@ impl Failure {
             }
         }
     }
-}
-
-/// Reads `Retry-After`: seconds, or a date.
-pub(crate) fn asked_pause(response: &Response<Body>) -> Option<Duration> {
-    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
-    let seconds = value.trim().parse().map(Duration::from_secs).ok();
-    seconds.or_else(|| Some(time_until(value)?.try_into().unwrap_or_default()))
-}
-
-/// How far the date in a header is ahead of this machine's clock.
-pub(crate) fn time_until(date: &str) -> Option<SignedDuration> {
-    Some(DateTimeParser::new().parse_timestamp(date).ok()?.duration_since(Timestamp::now()))
 }
 
 impl From<Error> for Failure {

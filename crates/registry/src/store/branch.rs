@@ -73,12 +73,13 @@ pub(super) fn flush(repository: &Path) -> Result<()> {
     flush_folder(&repository.join("refs/heads"))
 }
 
-/// Waits until the branch of `repository` is not locked, which frees it if its lock was abandoned.
-pub(super) fn outwait_lock(repository: &Path) -> Result<()> {
-    let path = repository.join(BRANCH).with_extension("lock");
-    if path.exists() {
-        lock_ref(&path)?;
-        fs_err::remove_file(&path)?;
+/// Waits until git can move the branch of `repository`, clearing the locks that were abandoned. It also locks `HEAD`.
+pub(super) fn outwait_locks(repository: &Path) -> Result<()> {
+    for path in [BRANCH, "HEAD"].map(|name| repository.join(name).with_extension("lock")) {
+        if path.exists() {
+            lock_ref(&path)?;
+            fs_err::remove_file(&path)?;
+        }
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use skillpkg_format::Result;
 use skillpkg_format::log::package_path;
 
 use super::objects::{self, Object};
+use super::push::Pushes;
 use super::tree::Tree;
-use super::upstream::Pushes;
 use super::{LARGE_BYTES, Review, Snapshot, Store, branch};
 use crate::remote::Submission;
 

@@ -15,6 +15,7 @@ mod log_file;
 mod objects;
 pub mod outside;
 mod packs;
+mod push;
 mod repack;
 mod replica;
 mod review;
@@ -140,11 +141,21 @@ impl Store {
             Some(upstream) => crate::Location::Git(upstream.url.clone()),
             None => crate::Location::Disk(self.path().to_owned()),
         };
-        error!(NotFound, "there is no registry at `{location}`").hint(format!(
-            "check the {}, or make one with `skillpkg registry init {location}`",
-            if self.0.upstream.is_some() { "URL" } else { "path" }
-        ))
+        let check = match (&self.0.upstream, host_among(self.path())) {
+            (Some(_), _) => "check the URL".to_owned(),
+            (None, Some(host)) => format!("write `https://{host}` if you meant a server"),
+            (None, None) => "check the path".to_owned(),
+        };
+        error!(NotFound, "there is no registry at `{location}`")
+            .hint(format!("{check}, or make one with `skillpkg registry init {location}`"))
     }
+}
+
+/// The part of `path` that does not exist, if it starts like a URL whose scheme was left out.
+fn host_among(path: &Path) -> Option<&str> {
+    let rest = path.strip_prefix(path.ancestors().find(|it| it.exists())?).ok()?.to_str()?;
+    let first = rest.split('/').next()?;
+    (first.contains(['.', ':']) && !first.starts_with('.') && !rest.ends_with(".git")).then_some(rest)
 }
 
 fn git_error(fault: &git2::Error, path: &Path) -> Error {
@@ -153,19 +164,24 @@ fn git_error(fault: &git2::Error, path: &Path) -> Error {
 
 impl Remote for Store {
     fn fetch(&self, query: &LogQuery, packages: &[Digest], receiver: &mut dyn Receiver) -> Result<()> {
-        let snapshot = self.snapshot_for(query, packages)?;
-        snapshot.obtain_for(query, packages)?;
-        receiver.logs(snapshot.logs(query)?)?;
+        let (update, snapshot) = self.mending(|| {
+            let snapshot = self.snapshot_for(query, packages)?;
+            snapshot.obtain_for(query, packages)?;
+            Ok((snapshot.logs(query)?, snapshot))
+        })?;
+        receiver.logs(update)?;
         let mut seen = BTreeSet::new();
-        for found in snapshot.packages(packages.iter().copied().filter(|&digest| seen.insert(digest)).collect()) {
+        let mut packages = snapshot.packages(packages.iter().copied().filter(|&digest| seen.insert(digest)).collect());
+        let delivered = packages.try_for_each(|found| {
             let (digest, mut package) = found?;
-            receiver.package(digest, package.size(), &mut package)?;
-        }
-        Ok(())
+            receiver.package(digest, package.size(), &mut package)
+        });
+        // It is too late to start again, but the next command finds a sound mirror.
+        self.mending(|| delivered.clone())
     }
 
     fn names(&self) -> Result<Option<Vec<Name>>> {
-        self.snapshot()?.names().map(Some)
+        self.mending(|| self.snapshot()?.names().map(Some))
     }
 
     fn finder(&self, cache: &Path) -> Box<dyn Finder> {

@@ -36,11 +36,10 @@ impl Store {
             }
         };
         let store = Self::mirror(url, &data.join("mirrors"), true, tarball_bytes)?;
-        match store.refresh() {
-            Err(fault) if fault.kind == ErrorKind::Unreachable && store.tip().is_ok() => {}
-            outcome => outcome?,
-        }
-        let store = store.checked()?;
+        store.mending(|| match store.refresh() {
+            Err(fault) if fault.kind != ErrorKind::Unreachable || store.tip().is_err() => Err(fault),
+            _ => store.clone().checked()?.snapshot()?.registry(),
+        })?;
         let (follower, loosener) = (Arc::downgrade(&store.0), store.clone());
         thread::Builder::new().spawn(move || follow(&follower))?;
         // If this fails, large tarballs are served from memory.

@@ -1,28 +1,19 @@
 //! A registry on a git host, through a mirror on this disk.
 //!
 //! - The mirror's branch only ever names a commit that the host has had, and moves only in a [`Turn`].
-//! - A push without force is the compare-and-swap: the host takes it only on top of its own branch.
 //! - A client's mirror has the commits and trees since its first fetch, and the blobs that it has needed. A replica's
 //!   has everything.
 
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use git2::Oid;
 use skillpkg_format::log::skill_log_path;
-use skillpkg_format::{Digest, Error, ErrorKind, Name, Result, disk, error};
+use skillpkg_format::{Digest, Error, ErrorKind, Name, Result, disk};
 
-use super::branch::{self, Turn};
+use super::branch::Turn;
 use super::{BRANCH, Snapshot, Store};
 use crate::git::{self, GitUrl};
-use crate::race::Race;
-
-/// How long a writer keeps pushing while others win.
-const PATIENCE: Duration = Duration::from_secs(90);
-const PAUSE_PER_LOSS: Duration = Duration::from_millis(60);
-/// A branch that cannot be moved for this long, by anyone, is locked for good or on a full disk.
-const STUCK_AFTER: Duration = Duration::from_secs(5);
 
 /// Past this, and half of all logs, it is quicker to ask for their folder than for each of them.
 const FEW_LOGS: usize = 256;
@@ -33,8 +24,6 @@ pub(super) const FETCH: [&str; 5] =
     ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
 /// A host that cannot filter sends everything instead.
 pub(super) const NO_BLOBS: &str = "--filter=blob:none";
-/// Not thin, as the blobs that deltas would rest on may not be here.
-const PUSH: [&str; 5] = ["push", "--quiet", "--no-thin", "--no-signed", "--recurse-submodules=no"];
 
 pub(super) struct Upstream {
     pub url: GitUrl,
@@ -58,7 +47,7 @@ impl Upstream {
         self.contact.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn record(&self, started: Instant, fault: Option<Error>) {
+    pub fn record(&self, started: Instant, fault: Option<Error>) {
         let mut contact = self.contact();
         (contact.started, contact.fault) = (Some(started), fault);
         self.changed.notify_all();
@@ -69,8 +58,23 @@ impl Store {
     /// Opens the registry at `url` as it is now, through a mirror in the folder `cache`.
     pub fn open_git(url: &GitUrl, cache: &Path) -> Result<Self> {
         let store = Self::mirror(url, &cache.join("registries"), false, 0)?;
-        store.refresh()?;
-        store.checked()
+        store.mending(|| store.refresh().and_then(|()| store.clone().checked()))
+    }
+
+    /// Runs `work`. If that fails and this is a mirror that git finds damaged, fetches it anew and runs `work` again.
+    pub(super) fn mending<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        let outcome = work();
+        if outcome.is_ok() || self.0.upstream.is_none() || !git::is_damaged(self.path()) {
+            return outcome;
+        }
+        let turn = git::claim_repository(self.path().parent().unwrap_or(self.path()))?;
+        // Another command may have mended it meanwhile.
+        if git::is_damaged(self.path()) {
+            git::renew_repository(self.path())?;
+        }
+        drop(turn);
+        self.close_handles();
+        self.refresh().and_then(|()| work())
     }
 
     pub(super) fn mirror(url: &GitUrl, parent: &Path, is_replica: bool, tarball_bytes: u64) -> Result<Self> {
@@ -98,7 +102,7 @@ impl Store {
         Ok(())
     }
 
-    fn pull(&self, upstream: &Upstream, _: &Turn<'_>) -> Result<()> {
+    pub(super) fn pull(&self, upstream: &Upstream, _: &Turn<'_>) -> Result<()> {
         git::clear_locks(self.path())?;
         if self.loose_tip().is_none() {
             // Git flushes no ref, so a power cut can leave it empty, and git then refuses to set it.
@@ -120,62 +124,6 @@ impl Store {
         upstream.record(started, fetched.clone().err());
         fetched
     }
-
-    /// Moves the branch from `from` to `to`, on the host first if there is one. False if another writer came first.
-    pub(super) fn advance(&self, turn: Turn<'_>, from: Oid, to: Oid, pushes: &mut Pushes) -> Result<bool> {
-        let Some(upstream) = &self.0.upstream else { return turn.swap(from, to) };
-        let started = Instant::now();
-        let landed = match git::run(self.path(), &PUSH, &upstream.url, &[&format!("{to}:{BRANCH}")]) {
-            Ok(_) => {
-                // The write has landed, and the next fetch mends a mirror that could not follow.
-                if turn.swap(from, to).unwrap_or(false) {
-                    upstream.record(started, None);
-                }
-                Ok(true)
-            }
-            Err(fault) if pushes.race.elapsed() > PATIENCE => Err(fault),
-            Err(fault) if fault.kind == ErrorKind::Raced => {
-                drop(turn);
-                pushes.race.pause(PAUSE_PER_LOSS);
-                self.refresh().and_then(|()| self.check_progress(upstream, from, fault, pushes)).map(|()| false)
-            }
-            // Only the answer may have been lost, and then the next review finds the lines in place.
-            Err(fault) if self.pull(upstream, &turn).is_err() || self.tip()? == from => Err(fault),
-            Err(_) => Ok(false),
-        };
-        // A replica's host is its own affair, like its disk: the server logs such faults and tells clients no more.
-        landed.map_err(|fault| if upstream.is_replica { error!(Io, "cannot push upstream: {fault}") } else { fault })
-    }
-
-    /// Git says the same of a rival's lock as of one that a killed push left. Only the rival's goes away.
-    fn check_progress(&self, upstream: &Upstream, from: Oid, refusal: Error, pushes: &mut Pushes) -> Result<()> {
-        if self.tip()? != from {
-            pushes.stuck_since = None;
-        } else if pushes.stuck_since.get_or_insert_with(Instant::now).elapsed() > STUCK_AFTER {
-            return Err(error!(Io, "`{}` cannot move its branch `main`", upstream.url)
-                .with_details(refusal.details.clone())
-                .hint(format!("ask whoever runs the host to check its disk, and to remove any old `{BRANCH}.lock`")));
-        } else if let Some(repository) = upstream.url.folder() {
-            // Here the host's git is a child of the writer, and dies with it.
-            branch::outwait_lock(&repository)?;
-        }
-        Ok(())
-    }
-
-    /// Copies this registry to `url`, which must be empty or hold an earlier state of it.
-    pub fn push_to(&self, url: &GitUrl) -> Result<()> {
-        let taken = || {
-            error!(Invalid, "`{url}` is not empty, and holds commits that this registry lacks").hint(format!(
-                "name a new repository with no README; if that is a registry already, use it with `--registry git+{url}`"
-            ))
-        };
-        let refs = git::run(self.path(), &["ls-remote"], url, &[])?;
-        if !refs.is_empty() && !String::from_utf8_lossy(&refs).split_whitespace().any(|word| word == BRANCH) {
-            return Err(taken());
-        }
-        let pushed = git::run(self.path(), &PUSH, url, &[&format!("{}:{BRANCH}", self.tip()?)]);
-        pushed.map(drop).map_err(|fault| if fault.kind == ErrorKind::Raced { taken() } else { fault })
-    }
 }
 
 impl Snapshot {
@@ -195,18 +143,5 @@ impl Snapshot {
             }
         }
         names.chunks(LOGS_IN_A_FETCH).try_for_each(|names| self.obtain_logs(names))
-    }
-}
-
-/// One write's pushes.
-pub(super) struct Pushes {
-    race: Race,
-    /// Since when the host has refused them with no other writer having won.
-    stuck_since: Option<Instant>,
-}
-
-impl Pushes {
-    pub fn start() -> Self {
-        Self { race: Race::start(), stuck_since: None }
     }
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use roxmltree::Document;
 use skillpkg_format::error;
+use skillpkg_http::{asked_pause, time_until};
 use ureq::Body;
 use ureq::http::{Response, StatusCode};
 
-use crate::http::retry::{Failure, asked_pause, time_until};
+use crate::http::retry::Failure;
 
 pub(super) const MAX_ANSWER_BYTES: u64 = 8 << 20;
 /// Stores allow 15 minutes.
@@ -47,7 +48,7 @@ impl Answer {
             is_empty: text.is_empty(),
             code: word(field("Code")),
             region: word(field("Region").or_else(|| header("x-amz-bucket-region"))),
-            pause: asked_pause(&response),
+            pause: asked_pause(response.headers()),
             skew: header("date").and_then(time_until).unwrap_or_default().abs(),
         })
     }

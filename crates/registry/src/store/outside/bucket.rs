@@ -1,6 +1,6 @@
 //! The objects under one prefix of an S3-compatible bucket.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,7 +10,7 @@ use roxmltree::Document;
 use rusty_s3::S3Action;
 use skillpkg_format::{Error, ErrorKind, Result, bail, error};
 use ureq::http::{Response, header};
-use ureq::{Agent, Body, SendBody};
+use ureq::{Agent, Body, BodyReader, SendBody};
 
 use super::Credentials;
 use super::answer::{Answer, MAX_ANSWER_BYTES, texts};
@@ -95,7 +95,7 @@ impl Bucket {
                 return Err(error!(Untrusted, "`{}/{key}` is too large, or has no stated size", self.url).into());
             };
             Ok(Some(match size > LARGE_BYTES {
-                true => Content::stream(size, body.into_reader()),
+                true => Content::stream(size, Download { body: body.into_reader(), url: self.url.clone() }),
                 false => Bytes::from(body.into_with_config().read_to_vec()?).into(),
             }))
         })
@@ -177,6 +177,22 @@ impl Bucket {
         error!(Unreachable, "cannot reach the object store `{}`: {cause}", self.url).hint(
             advice.as_deref().unwrap_or("check `AWS_ENDPOINT_URL` and the network, and that the store is running"),
         )
+    }
+}
+
+/// A large object on its way, whose faults name the store.
+struct Download {
+    body: BodyReader<'static>,
+    url: String,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.body.read(buffer).map_err(|fault| {
+            error!(Unreachable, "the object store `{}` broke off a download: {fault}", self.url)
+                .hint("try again")
+                .into()
+        })
     }
 }
 
