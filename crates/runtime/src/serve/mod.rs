@@ -12,7 +12,6 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 use skillpkg_format::call::{Envelope, Meta, code};
 use skillpkg_format::{Name, Observer, Result, error, text};
@@ -31,8 +30,6 @@ use crate::{Failure, Request, Runtime, locked, tools, traces};
 const LARGEST_MESSAGE: usize = 16 << 20;
 /// How often to look for a finished install, to tell clients. Calls and lists look for themselves.
 const INSTALL_POLL: Duration = Duration::from_millis(250);
-/// The most that macOS allows.
-const OPEN_FILES: u64 = 10_240;
 
 pub struct Settings {
     /// The skills to serve, as the user typed them. None means all.
@@ -103,7 +100,8 @@ impl Server {
     }
 
     async fn following_installs(&self, serving: impl Future<Output = Result<()>>) -> Result<()> {
-        allow_more_open_files();
+        // Each warm worker takes seven, and a program starts with 256 on macOS.
+        skillpkg_http::listen::allow_many_files();
         let follow = async {
             loop {
                 tokio::time::sleep(INSTALL_POLL).await;
@@ -158,15 +156,6 @@ impl Server {
             return own_envelope(skill, Err(failure.hint(hint)), trace);
         }
         self.runtime.call(Request { skill: skill.into(), arguments, trace, readable: Vec::new() }).await
-    }
-}
-
-/// Each warm worker takes seven, and a program starts with 256 on macOS and 1,024 on most Linux systems.
-fn allow_more_open_files() {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES));
-    if limit.current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
     }
 }
 

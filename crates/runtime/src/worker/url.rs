@@ -4,15 +4,12 @@ use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
 use quick_cache::sync::Cache;
 use serde_json::Value;
 use skillpkg_format::Name;
 use skillpkg_format::call::code;
 use ureq::Agent;
 use ureq::http::StatusCode;
-use ureq::http::header::RETRY_AFTER;
 use ureq::http::response::Parts;
 
 use super::Success;
@@ -58,15 +55,7 @@ pub(super) async fn post(name: &Name, url: String, arguments: &Value, timeout: D
         }
         _ => stated_or(Failure::new(code::INTERNAL, answered)),
     };
-    Err(Failure { retry_after: retry_after(&head).unwrap_or_default(), ..failure })
-}
-
-/// The header is a number of seconds, or a date.
-fn retry_after(head: &Parts) -> Option<Duration> {
-    let text = head.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until_date =
-        || DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(Timestamp::now()).try_into().ok();
-    text.parse().ok().map(Duration::from_secs).or_else(until_date)
+    Err(Failure { retry_after: skillpkg_http::asked_pause(&head.headers).unwrap_or_default(), ..failure })
 }
 
 fn exchange(url: &str, request: &str, timeout: Duration) -> Result<(Parts, Vec<u8>), ureq::Error> {
