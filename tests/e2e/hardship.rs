@@ -123,7 +123,6 @@ fn git_source(world: &World, name: &str) -> String {
 }
 
 #[test]
-#[expect(clippy::print_stderr, reason = "the count shows with `--nocapture`, and a failure shows its damage")]
 fn no_damage_to_the_cache_reaches_a_project() {
     let publisher = with_notes();
     let (world, source) = (publisher.user("user"), git_source(&publisher, "tools"));
