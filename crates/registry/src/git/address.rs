@@ -55,6 +55,7 @@ impl FromStr for GitUrl {
         // These fail only for a URL that cannot have a user.
         let _ = public.set_password(None);
         match typed.scheme() {
+            "file" if typed.path().trim_matches('/').is_empty() => return Err(malformed("it has no path")),
             "file" => {}
             "http" | "https" | "git" => drop(public.set_username("")),
             "ssh" if typed.username().is_empty() || is_plain_word(typed.username()) => {}
@@ -165,5 +166,17 @@ impl GitRef {
 
     pub(super) fn is_commit(&self) -> bool {
         self.is_hex() && self.0.len() == 40
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_url_that_comes_to_the_root_is_refused() {
+        for text in ["file:///", r"file://\/", "file:///.", "file:///a/.."] {
+            assert!(text.parse::<GitUrl>().is_err(), "{text}");
+        }
     }
 }
