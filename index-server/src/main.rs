@@ -19,7 +19,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
-use skillpkg_format::{Result, error, period};
+use etcetera::BaseStrategy;
+use skillpkg_format::{Digest, Result, error, period};
 use skillpkg_http::listen;
 use skillpkg_registry::Location;
 use skillpkg_registry::http::is_in_the_clear;
@@ -61,7 +62,7 @@ struct Args {
     url: Vec<String>,
 
     /// Where reports and a replica's mirror are kept [default: in a registry on disk; a replica mirrors to a temporary
-    /// folder, and keeps reports only in an object store]
+    /// folder, and keeps reports in the user's data folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 
@@ -122,11 +123,20 @@ fn run(args: Args) -> Result<()> {
     let store = Store::open_for_server(&location, mirrors, TARBALL_CACHE_BYTES)?.with_credentials(credentials);
     // Without a key to its object store, it would look healthy and serve no tarball.
     store.snapshot()?.bucket()?;
+    let id = store.snapshot()?.registry()?.id();
+    let data = data.or_else(|| users_folder_for(id));
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(store, &location, data, args));
     // A write that is dropped here was never acknowledged, and lands whole or not at all.
     runtime.shutdown_background();
     outcome
+}
+
+/// A folder that outlives a replica of the registry `id`, and that the user's other replicas of it share.
+fn users_folder_for(id: Digest) -> Option<PathBuf> {
+    let home = std::env::var_os("SKILLPKG_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let data = home.or_else(|| Some(etcetera::choose_base_strategy().ok()?.data_dir().join("skillpkg")))?;
+    Some(data.join("server").join(id.hex()))
 }
 
 async fn serve(store: Store, location: &Location, data: Option<PathBuf>, args: Args) -> Result<()> {

@@ -250,13 +250,21 @@ fn a_branch_that_stays_locked_on_another_host_is_not_taken_for_a_race() {
 }
 
 #[test]
-fn a_replica_takes_no_report_that_would_end_with_it() {
+fn replicas_with_no_data_folder_share_reports_and_keep_them_over_a_restart() {
     let (admin, url) = admin_of_remote();
-    let (fleeting, lasting) = (Server::spawn(&mut Server::command(&admin, &url)), replica(&admin, &url, "data"));
+    let start = || Server::spawn(&mut Server::command(&admin.user("service"), &url));
+    let (first, second) = (start(), start());
     admin.install([Skill::function("orders@1.0.0", "def run():\n    return {}\n")]);
     admin.call("orders", serde_json::json!({}), &[]);
-    admin.run(["report", "--registry", &fleeting.url]).failed().says("`--data DIR`");
-    admin.run(["report", "--registry", &lasting.url]).ok();
+    admin.run(["report", "--registry", &first.url]).ok();
+    drop(first);
+    for server in [second, start()] {
+        let token = admin.run(["token", "--registry", &server.url]).ok().stdout;
+        let request = ureq::get(format!("{}/api/v1/usage/orders", server.url));
+        let answer = request.header("authorization", format!("Bearer {}", token.trim())).call().unwrap();
+        let usage: serde_json::Value = serde_json::from_reader(answer.into_body().into_reader()).unwrap();
+        assert_eq!(usage[0]["version"], "1.0.0", "{usage}");
+    }
 }
 
 #[test]

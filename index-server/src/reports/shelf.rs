@@ -12,7 +12,7 @@ pub const FOLDER: &str = "reports";
 pub enum Shelf {
     Bucket(Arc<Bucket>),
     Folder(PathBuf),
-    /// That of a replica with no folder that outlives it.
+    /// That of a replica with no `--data`, whose user has no home folder.
     Absent,
 }
 
