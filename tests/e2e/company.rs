@@ -39,12 +39,19 @@ fn a_skill_with_the_network_gets_the_proxy_and_the_authority_and_no_key() {
     expect(&trusted, "result = [os.environ.get(it) for it in ('HTTPS_PROXY', 'SSL_CERT_FILE')]", json!([null, null]));
 
     world.run(["grant", "probe", "--network"]).ok();
+    let both_cases = trusted.variable("https_proxy", &company.0.url).variable("ALL_PROXY", "me:p@ss@proxy.test:1");
+    let proxies = "result = [os.environ[it] for it in ('HTTPS_PROXY', 'https_proxy', 'ALL_PROXY')]";
+    let nameless = company.0.url.replace("staff:proxy-password@", "");
+    expect(&both_cases, proxies, json!([nameless, nameless, "proxy.test:1"]));
+
+    world.run(["grant", "probe", "--secret", "HTTPS_PROXY"]).ok();
+    expect(&both_cases, proxies, json!([company.0.url, company.0.url, "proxy.test:1"]));
     let fetch = format!("import urllib.request\nresult = urllib.request.urlopen('{INSIDE}/hello').read().decode()");
     expect(&trusted, &fetch, "hello");
     let untrusted = company.proxied(&world).call("probe", json!({ "code": fetch }), &[]);
     assert!(untrusted["error"]["message"].as_str().unwrap().contains("CERTIFICATE_VERIFY_FAILED"), "{untrusted}");
 
-    let raised = trusted.call("probe", json!({ "code": "raise ValueError(os.environ['HTTPS_PROXY'])" }), &[]);
+    let raised = trusted.call("probe", json!({ "code": "raise ValueError(os.environ['HTTPS_PROXY'][7:])" }), &[]);
     assert!(raised["error"]["message"].as_str().unwrap().contains("staff:***@"), "{raised}");
 
     let hash = world.command("openssl").args(["x509", "-noout", "-hash", "-in", "../keys/authority.pem"]).output();
@@ -63,7 +70,7 @@ fn node_trusts_the_authority_too() {
     let Some(probe) = node_probe() else { return };
     let company = Company::start(&world);
     world.install([probe]);
-    world.run(["grant", "probe", "--network"]).ok();
+    world.run(["grant", "probe", "--network", "--secret", "HTTPS_PROXY"]).ok();
     // `fetch` takes a proxy only in newer versions of Node, so this digs its own tunnel.
     let code = "const [http, tls, { once }] = await Promise.all(['http', 'tls', 'events'].map((it) => import(it)));
         const { port, username, password } = new URL(process.env.HTTPS_PROXY);

@@ -204,12 +204,26 @@ fn python_libraries_are_imported_by_name_and_from_their_source() {
     ]);
     expect(&world, "import with_init; result = with_init.B", 2);
 
+    plant_bytecode(&world, ".skillpkg/dev/bare");
+    expect(&world, "import with_init; result = with_init.B", 2);
+}
+
+/// Leaves bytecode that Python would take for `part.py` in `folder`.
+fn plant_bytecode(world: &World, folder: &str) {
     world.write("other.py", "A = 7");
     let plant = "from py_compile import *; import sys\n\
-        compile('other.py', f'.skillpkg/dev/bare/__pycache__/part.{sys.implementation.cache_tag}.pyc', \
+        compile('other.py', f'{sys.argv[1]}/__pycache__/part.{sys.implementation.cache_tag}.pyc', \
         invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)";
-    assert!(world.command("python3").args(["-c", plant]).status().unwrap().success());
-    expect(&world, "import with_init; result = with_init.B", 2);
+    assert!(world.command("python3").args(["-c", plant, folder]).status().unwrap().success());
+}
+
+#[test]
+fn a_command_imports_python_from_its_source_too() {
+    let script = Skill::function("script@1.0.0", "from inner import part\nprint(part.A)");
+    let entry = json!({ "command": ["python3", "skill.py"] });
+    let world = world_with([script.key("entry", entry).file("inner/part.py", "A = 1")]);
+    plant_bytecode(&world, ".skillpkg/dev/script/inner");
+    assert_eq!(gist(&world.call("script", json!({}), &[])), json!(1));
 }
 
 #[test]

@@ -13,7 +13,7 @@ const AUTHORITY_FOLDERS: &str = "SSL_CERT_DIR";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Host {
-    /// The program's variables. A skill sees its granted secrets, and with the network [`Self::network_variables`].
+    /// The program's variables. A skill sees its granted secrets, and with the network how to use that.
     pub variables: BTreeMap<String, String>,
     /// A folder in which to remember slow findings, such as where the interpreters are. It may be unwritable.
     pub memo: Option<PathBuf>,
@@ -45,6 +45,20 @@ impl Host {
         let folders = Vec::from_iter(self.authority_folders().map(|it| it.display().to_string()));
         let folders = (!folders.is_empty()).then(|| (AUTHORITY_FOLDERS, folders.join(":")));
         as_set.chain(node).chain(files).chain(folders).collect()
+    }
+
+    /// [`Self::network_variables`] for a skill with these `secrets`. A proxy's user and password are often a person's
+    /// own, so they come only as a secret, which then stands for its name in either letter case.
+    pub(crate) fn network_variables_for_skill(&self, secrets: &[(String, String)]) -> Vec<(&'static str, String)> {
+        let mut variables = self.network_variables();
+        for (name, value) in variables.iter_mut().filter(|(name, _)| PROXIES.contains(name)) {
+            if let Some((_, granted)) = secrets.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)) {
+                value.clone_from(granted);
+            } else if let Some(at) = value.rfind('@') {
+                value.replace_range(value[..at].find("://").map_or(0, |scheme| scheme + 3)..=at, "");
+            }
+        }
+        variables
     }
 
     pub(crate) fn proxies(&self) -> impl Iterator<Item = &str> {

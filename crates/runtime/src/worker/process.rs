@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
+use skillpkg_format::tarball::is_litter;
+
 use super::Launch;
 use super::masks::Masks;
 use super::output::Relay;
@@ -65,7 +67,14 @@ impl Process {
         command.env("PATH", std::env::join_paths(folders).unwrap_or_else(|_| SYSTEM_PATH.join(":").into()));
         command.env("HOME", scratch.home()).env("TMPDIR", scratch.home()).env("LANG", LOCALE);
         if launch.policy.network {
-            command.envs(launch.host.network_variables());
+            command.envs(launch.host.network_variables_for_skill(&launch.policy.secrets));
+        }
+        // Python would prefer bytecode, which nothing has verified. A warm worker's shim refuses it; a command is sent
+        // to look elsewhere, and only when it must be, as it then compiles the standard library too.
+        let is_command = stdout.is_some();
+        let mut own_folders = launch.libraries.iter().map(|(_, folder)| folder).chain([&launch.folder]);
+        if is_command && own_folders.any(|folder| holds_bytecode(folder)) {
+            command.env("PYTHONPYCACHEPREFIX", scratch.root().join("bytecode"));
         }
         command.env("PYTHONDONTWRITEBYTECODE", "1").envs(launch.policy.secrets.iter().cloned());
         command.stdin(stdin).stdout(stdout.unwrap_or(printer.try_clone()?.into())).stderr(printer.try_clone()?);
@@ -90,6 +99,14 @@ impl Process {
             pause = LONGEST_POLL.min(pause * 2);
         }
     }
+}
+
+fn holds_bytecode(folder: &Path) -> bool {
+    fs_err::read_dir(folder).into_iter().flatten().flatten().any(|entry| match entry.file_name().to_string_lossy() {
+        name if name.eq_ignore_ascii_case("__pycache__") => true,
+        name if is_litter(&name) => false,
+        _ => entry.file_type().is_ok_and(|kind| kind.is_dir()) && holds_bytecode(&entry.path()),
+    })
 }
 
 /// A process and its descendants.
