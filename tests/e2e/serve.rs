@@ -135,6 +135,21 @@ fn a_low_limit_on_open_files_does_not_limit_the_warm_skills() {
 }
 
 #[test]
+fn a_cancelled_call_is_logged_and_not_held_against_the_skill() {
+    let waiting = Waiting::new();
+    let mut client = Mcp::start(&waiting.world, OLD, &[]);
+    let id = wait(&mut client, 0);
+    eventually(|| waiting.started() == 1);
+    client.write(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }));
+    eventually(|| waiting.world.read(".skillpkg/.calls/dev.jsonl").contains("CALL_CANCELLED"));
+
+    waiting.release();
+    waiting.world.call("wait", json!({ "n": 1 }), &[]);
+    let row = waiting.world.run(["stats", "wait", "--json"]).ok().json()["skills"][0].take();
+    assert_eq!((&row["calls"], &row["success_rate"]), (&json!(2), &json!(1.0)), "{row}");
+}
+
+#[test]
 fn calls_past_the_parallel_limit_wait_and_cancelling_frees_a_place() {
     let waiting = Waiting::new();
     let mut client = Mcp::start(&waiting.world, OLD, &["--max-parallel", "2"]);

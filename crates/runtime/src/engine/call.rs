@@ -23,6 +23,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// When a server asks for a longer pause, the caller decides whether to wait.
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// Only the log has this code, since nobody waits for an envelope.
+const CANCELLED: &str = "CALL_CANCELLED";
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -59,6 +61,28 @@ struct Progress {
     queued: Duration,
 }
 
+/// A call on its way into the log. It is entered when this is dropped, so also if its caller gives up on it.
+struct Entry<'a> {
+    runtime: &'a Runtime,
+    call: &'a Call,
+    earlier: Earlier,
+    catalog: Arc<Catalog>,
+    progress: Progress,
+    ending: Ending,
+}
+
+enum Ending {
+    Cancelled,
+    Finished { code: Option<String> },
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        self.runtime.record(&self.catalog, self.call, &self.progress, &self.ending);
+        self.runtime.options.call_log.leave_trace(std::mem::take(&mut self.earlier));
+    }
+}
+
 enum Stop {
     Failed(Failure),
     /// An install moved the folders before they were copied, so the call starts again.
@@ -74,20 +98,23 @@ impl From<Failure> for Stop {
 impl Runtime {
     pub async fn call(&self, request: Request) -> Envelope {
         let (call, earlier) = self.begin(request);
-        let (catalog, progress, outcome) = loop {
-            let (catalog, mut progress) = (self.catalog().await, Progress::default());
-            match self.attempt(&catalog, &call, &mut progress).await {
-                Ok(success) => break (catalog, progress, Ok(success)),
-                Err(Stop::Failed(failure)) => break (catalog, progress, Err(failure)),
+        let (catalog, progress) = (self.loaded(), Progress::default());
+        let mut entry = Entry { runtime: self, call: &call, earlier, catalog, progress, ending: Ending::Cancelled };
+        let outcome = loop {
+            (entry.catalog, entry.progress) = (self.catalog().await, Progress::default());
+            match self.attempt(&entry.catalog, &call, &mut entry.progress).await {
+                Ok(success) => break Ok(success),
+                Err(Stop::Failed(failure)) => break Err(failure),
                 Err(Stop::Overtaken) => tokio::time::sleep(COMMIT_POLL).await,
             }
         };
-        let latency = call.began.elapsed();
-        self.record(&catalog, &call, &progress, outcome.as_ref().err(), latency);
-        self.options.call_log.leave_trace(earlier);
+        entry.ending = Ending::Finished { code: outcome.as_ref().err().map(|failure| failure.code.clone()) };
+        let (latency, skill) = (call.began.elapsed(), entry.progress.skill.clone());
+        let of_skill = std::mem::take(&mut entry.progress.warnings);
+        drop(entry);
 
-        let (Call { request, trace_id, mut warnings, .. }, skill) = (call, progress.skill);
-        warnings.extend(progress.warnings);
+        let Call { request, trace_id, mut warnings, .. } = call;
+        warnings.extend(of_skill);
         let meta = Meta {
             skill: skill.as_ref().map_or_else(|| shortened(request.skill), |skill| skill.name().base().to_string()),
             version: skill.as_ref().map(|skill| skill.locked().version.clone()),
@@ -209,10 +236,14 @@ impl Runtime {
     }
 
     /// Tells the routes' monitor and the call log how the call went.
-    fn record(&self, catalog: &Catalog, call: &Call, progress: &Progress, failure: Option<&Failure>, took: Duration) {
+    fn record(&self, catalog: &Catalog, call: &Call, progress: &Progress, ending: &Ending) {
         let Progress { skill: Some(skill), sides, ran, .. } = progress else { return };
-        let code = failure.map(|failure| failure.code.as_str());
-        if *ran && !code.is_some_and(code::is_callers_mistake) {
+        let (code, is_cancelled) = match ending {
+            Ending::Cancelled => (Some(CANCELLED), true),
+            Ending::Finished { code } => (code.as_deref(), false),
+        };
+        let is_kept_from_running = !ran && matches!(code, Some(code::PERMISSION_DENIED | code::DEPENDENCY_MISSING));
+        if *ran && !is_cancelled && !code.is_some_and(code::is_callers_mistake) {
             for (lane, side) in sides {
                 self.router.monitor.record(&lane.route, *side, code.is_some(), catalog, &*self.options.observer);
             }
@@ -226,10 +257,10 @@ impl Runtime {
             version: locked.version.clone(),
             release: locked.source.files().map(|files| files.short()),
             args: log.hash_arguments(&call.request.arguments),
-            latency_us: took.saturating_sub(progress.queued).as_micros() as u64,
+            latency_us: call.began.elapsed().saturating_sub(progress.queued).as_micros() as u64,
             code: code.map(Into::into),
             retried: progress.retried,
-            refused: !ran && matches!(code, Some(code::PERMISSION_DENIED | code::DEPENDENCY_MISSING)),
+            refused: is_cancelled || is_kept_from_running,
             trace: call.trace_id.clone(),
             route: sides.last().map(|(lane, _)| lane.route.from.clone()),
             side: sides.last().map(|(_, side)| *side),
