@@ -1,11 +1,11 @@
-//! Installs with a read-only project, home or cache, with a damaged cache, and among many commands at once.
+//! Installs with a read-only project, home or cache, with mounts, with a damaged cache, and among many commands at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Outcome, Skill, World, files_in, is_thorough, program};
+use crate::support::{Outcome, Skill, World, files_in, is_thorough, program, skip};
 
 /// `notes@1.0.0` is installed, and 1.1.0 is published.
 fn with_notes() -> World {
@@ -73,6 +73,44 @@ fn a_read_only_copy_of_a_project_can_be_checked() {
             run_bound(&image, args).ok();
         }
     });
+}
+
+#[test]
+fn a_security_yank_is_named_in_a_read_only_project() {
+    let world = with_notes();
+    world.run(["yank", "notes@1.0.0", "--security"]).ok();
+    while_read_only(&world, &world.project, &["-R"], || {
+        run_bound(&world, &["install", "--locked"]).failed().says("`notes@1.0.0` is yanked for security");
+    });
+}
+
+/// Runs `script`, in which `$0` is `skillpkg`, with a file system of its own at `folder`.
+fn with_mount(world: &World, folder: &str, script: &str) -> Option<Outcome> {
+    fs_err::create_dir_all(world.project.join(folder)).unwrap();
+    let run = |script: &str| {
+        let script = format!("mount -t tmpfs none {folder}; {script}");
+        world.command("unshare").args(["-rm", "sh", "-ec", &script]).arg(program("skillpkg")).output()
+    };
+    if !run("true").is_ok_and(|output| output.status.success()) {
+        skip("`unshare` cannot mount a file system here");
+        return None;
+    }
+    Some(Outcome::new(run(script).unwrap(), &world.path("")))
+}
+
+#[test]
+fn a_mounted_folder_leaves_no_change_unfinished() {
+    let world = with_notes().project("whole");
+    let script = r#""$0" install notes@1.0.0; "$0" install notes@1.1.0; "$0" verify"#;
+    let Some(outcome) = with_mount(&world, ".skillpkg", script) else { return };
+    outcome.ok();
+    assert_eq!(world.listed("dev"), ["notes@1.1.0"]);
+
+    for (index, folder) in [".skillpkg/dev", ".skillpkg/.state"].into_iter().enumerate() {
+        let world = world.project(&format!("part{index}"));
+        with_mount(&world, folder, r#""$0" install notes"#).unwrap().failed().says("mount `.skillpkg` as a whole");
+        assert!(files_in(&world.project).is_empty());
+    }
 }
 
 #[test]

@@ -111,9 +111,7 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
         notices.iter().filter(|it| it.yanked.as_ref().is_some_and(|it| it.security)).collect();
     let security_yank =
         |locked: &LockedSkill| unsafe_releases.iter().find(|it| it.skill.source == locked.source)?.yanked.clone();
-    if let Err(fault) = session.record_yanks(security_yank) {
-        observer.warn(fault.context("calls of what is yanked for security could not be stopped"));
-    }
+    session.record_yanks(security_yank);
     let mut findings = Vec::new();
     for notice in &notices {
         findings.extend(notice.yanked.as_ref().map(|yank| yanked(notice.skill, yank, env)));

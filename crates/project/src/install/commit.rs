@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use skillpkg_format::disk;
+use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::installed::Layout;
 use skillpkg_format::lock::Lock;
 use skillpkg_format::{Name, Observer, Result, error};
@@ -68,7 +68,13 @@ impl Commit<'_> {
                 if name == LOCK {
                     self.keep_previous_lock(env, &stage.join(LOCK))?;
                 }
-                fs_err::rename(stage.join(name), target)?;
+                match fs_err::rename(stage.join(name), &target) {
+                    // `.skillpkg` is mounted, as a container's volume or a build's cache is.
+                    Err(fault) if fault.kind() == ErrorKind::CrossesDevices => {
+                        disk::replace(&target, &fs_err::read(stage.join(name))?, Durability::Flushed)?;
+                    }
+                    moved => moved?,
+                }
             }
         }
         Ok(())

@@ -1,12 +1,13 @@
 //! `.skillpkg/.stage/`: the new skill folders, lock, settings and records, until they are committed.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rustix::fs::Access;
 use rustix::io::Errno;
 use skillpkg_format::installed::{Delivered, Installed, Layout};
-use skillpkg_format::{Digest, Name, Observer, Result, Silent, error};
+use skillpkg_format::{Digest, Name, Observer, Result, Silent, disk, error};
 
 use super::agents::places::Reach;
 use super::commit::Commit;
@@ -176,7 +177,21 @@ impl Stage {
             let mut leaving = swaps.iter().filter(|swap| swap.old.is_some());
             leaving.try_for_each(|swap| require_writable(&folder.join(swap.name.as_str())))?;
         }
+        if !self.journal.swaps.is_empty() {
+            self.require_same_file_system(&self.layout.env(&self.journal.env))?;
+        }
+        self.require_same_file_system(&self.layout.states())?;
         require_writable(&self.layout.states())
+    }
+
+    fn require_same_file_system(&self, folder: &Path) -> Result<()> {
+        let device = fs_err::metadata(&self.folder)?.dev();
+        if disk::if_found(fs_err::metadata(folder))?.is_some_and(|it| it.dev() != device) {
+            return Err(error!(Io, "this folder is on another file system than the `.skillpkg` that holds it")
+                .at(folder)
+                .hint("mount `.skillpkg` as a whole"));
+        }
+        Ok(())
     }
 
     /// Writing the journal is the point of no return: before, the stage is litter.

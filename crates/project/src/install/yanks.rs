@@ -24,14 +24,15 @@ impl Session<'_> {
             let yank_of = |locked: &LockedSkill| {
                 unsafe_skills.iter().find(|(it, _)| it.locked.source == locked.source)?.0.yanked.clone()
             };
-            self.record_yanks(yank_of)?;
+            self.record_yanks(yank_of);
         }
         let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
         Error::gather(reports, |count| format!("{count} skills are yanked for security"))
     }
 
     /// Notes the yanks that `yank_of` knows in every environment's record, which is all that calls go by.
-    pub fn record_yanks(&self, yank_of: impl Fn(&LockedSkill) -> Option<Yank>) -> Result<()> {
+    /// A record that cannot be written is a warning, so that it does not hide the yank itself.
+    pub fn record_yanks(&self, yank_of: impl Fn(&LockedSkill) -> Option<Yank>) {
         let layout = &self.project.layout;
         for env in self.project.environment_names() {
             let Ok(Some(mut record)) = Installed::read(&layout.state(&env)) else { continue };
@@ -41,10 +42,9 @@ impl Session<'_> {
                     changed |= skill.yanked.replace(yank.clone()) != Some(yank);
                 }
             }
-            if changed {
-                disk::replace(&layout.state(&env), &record.to_json(), Durability::Flushed)?;
+            if changed && let Err(fault) = disk::replace(&layout.state(&env), &record.to_json(), Durability::Flushed) {
+                self.observer.warn(fault.context("calls of what is yanked for security could not be stopped"));
             }
         }
-        Ok(())
     }
 }
