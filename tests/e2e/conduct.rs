@@ -147,7 +147,6 @@ fn a_slip_changes_nothing_and_is_answered() {
         ("diff notes echo", "as in `notes@1.0.0 notes@2.0.0`"),
         ("cutover echo --to notes --percent 5 --map a=b --map a=c", "to both `b` and `c`"),
         ("tools --only notes", "shows each skill's kind"),
-        ("new release_notes", "name it `release-notes`"),
         ("new .", "exists already"),
         ("member add ci --key ci.pub", "not its file"),
         ("token revoke abc", "the id of 24 digits"),
@@ -160,6 +159,8 @@ fn a_slip_changes_nothing_and_is_answered() {
     }
     world.run(["grant", "echo", "--dry-run"]).ok().says("for every environment");
     world.run(words("deprecate notes --reason old --sunset 2001-01-01 --dry-run")).ok().says("has passed");
+    world.run(["new", "release_notes"]).ok().says("its folder `release-notes`");
+    world.run(["publish", "release_notes"]).ok();
     world.project("empty").run(["new", "."]).ok().says("Created `empty`");
     shell(&world.project("gone"), r#"rmdir "$PWD" && "$0" list"#).failed().says("the working folder cannot be found");
 }

@@ -161,3 +161,13 @@ fn an_ignore_file_keeps_its_line_ends() {
     world.run(["remove", "text"]).ok();
     assert_eq!(world.read(".agents/skills/.gitignore"), "*.log\r\n");
 }
+
+#[test]
+fn a_registry_may_be_named_after_the_default() {
+    let world = published().variable("SKILL_REPO_URL", "");
+    for name in ["default-eu", "eu_default", "default2"] {
+        let world = world.project(name);
+        world.write("skillpkg.toml", format!("[registries]\n{name} = '../registry.git'\n"));
+        world.run(["install", "text", "--registry", name]).ok();
+    }
+}

@@ -41,7 +41,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Kind::Node => Template::Node,
         Kind::Library => Template::Library,
     };
-    let (name, files) = skillpkg_ops::new_skill(folder, template)?;
+    let (name, files) = skillpkg_ops::new_skill(folder, template, ui)?;
     let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
     ui.result(&json!({ "name": name, "path": folder.to_string_lossy(), "files": files }), || {
         files.iter().for_each(|file| ui.out(file));

@@ -122,8 +122,12 @@ fn check_shared_keys(
     for (name, setting) in registries {
         let place = |fault| locate(fault, text, path, &["registries", name.as_str()]);
         Location::parse(&setting.url, path).map_err(place)?;
-        // With this slip, skills would come from another registry than the one that was meant.
-        if !registries.contains_key(&default_name()) && text::closest(name.as_str(), ["default"]).is_some() {
+        // With this slip, skills would come from another registry than the one that was meant. `default-eu` is no slip.
+        let is_one_word = name.as_str().bytes().all(|byte| byte.is_ascii_alphabetic());
+        if is_one_word
+            && !registries.contains_key(&default_name())
+            && text::closest(name.as_str(), ["default"]).is_some()
+        {
             let fault = error!(Invalid, "there is a registry named `{name}`, and none named `default`");
             return Err(place(fault.hint("write `default`, or give it a name that is less alike")));
         }

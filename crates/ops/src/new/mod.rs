@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use skillpkg_format::{Name, Result, disk, error};
+use skillpkg_format::{Name, Observer, Result, disk, error};
 use skillpkg_quality::lint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,20 +30,18 @@ impl Template {
 }
 
 /// Writes a skill named after `folder`, which must be new or empty. Returns its name and files.
-pub fn new_skill(folder: &Path, template: Template) -> Result<(Name, Vec<PathBuf>)> {
+pub fn new_skill(folder: &Path, template: Template, observer: &dyn Observer) -> Result<(Name, Vec<PathBuf>)> {
     let typed = std::path::absolute(folder)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let name: Name = typed.parse()?;
-    let spelling = lint::spec_name(name.as_str());
-    if template == Template::Instructions && typed != spelling {
-        return Err(error!(
-            Invalid,
-            "agents want a SKILL.md skill's name in lower case, with single hyphens between words"
-        )
-        .hint(format!("name it `{spelling}`")));
-    }
     if folder.is_file() || disk::if_found(fs_err::read_dir(folder))?.is_some_and(|mut entries| entries.next().is_some())
     {
         return Err(error!(Invalid, "this exists already").at(folder).hint("choose another name"));
+    }
+    let spelling = lint::spec_name(name.as_str());
+    if template == Template::Instructions && typed != spelling {
+        let warning =
+            error!(Invalid, "agents want a SKILL.md skill's name in lower case, with single hyphens between words");
+        observer.warn(warning.hint(format!("name the skill and its folder `{spelling}`")));
     }
     fs_err::create_dir_all(folder)?;
     let entry = if template == Template::Node { "skill.mjs" } else { "skill.py" };
