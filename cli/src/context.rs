@@ -150,7 +150,7 @@ impl<'a> Context<'a> {
         let real = |folder: &Path| fs_err::canonicalize(folder).ok();
         let is_global = real(&self.global_root()?).is_some_and(|global| Some(global) == real(&root));
         let (user, choice) = (is_global.then(user_folders).transpose()?, self.registry_choice(option, offline)?);
-        let mut session = Session::open_for(user, &root, env.or(ambient_env.as_ref()), choice, self.ui)
+        let mut session = Session::open(user, &root, env.or(ambient_env.as_ref()), choice, self.ui)
             // This error says when the name came from the variable.
             .map_err(|fault| self.environment(env).err().unwrap_or(fault))?;
         session.ambient_env = ambient_env;

@@ -6,8 +6,7 @@ use skillpkg_ops::{AuditFinding, AuditOptions, FindingKind};
 use skillpkg_quality::health::Filter;
 
 use crate::context::Context;
-use crate::shared::options::LogOption;
-use crate::shared::options::SessionOptions;
+use crate::shared::options::{LogOption, SessionOptions};
 use crate::ui::{CYAN, DIM, RED, Text, Ui, YELLOW};
 
 /// Find deprecated, yanked, failing and unused skills, and halted routes

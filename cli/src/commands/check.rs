@@ -7,8 +7,7 @@ use skillpkg_ops::{CheckOptions, SearchOptions};
 use skillpkg_quality::lint::Finding;
 
 use crate::context::Context;
-use crate::shared::options::PackOptions;
-use crate::shared::options::SourceOptions;
+use crate::shared::options::{PackOptions, SourceOptions};
 use crate::shared::tarballs::failures_json;
 use crate::ui::{BOLD, Text, YELLOW, inert};
 

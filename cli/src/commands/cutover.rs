@@ -7,8 +7,7 @@ use skillpkg_runtime::routing::RouteStatus;
 
 use crate::context::Context;
 use crate::shared::change::{ChangeOptions, Report};
-use crate::shared::options::MapOption;
-use crate::shared::options::SessionOptions;
+use crate::shared::options::{MapOption, SessionOptions};
 use crate::shared::route::headline;
 use crate::table::{Cell, Table};
 use crate::ui::DIM;

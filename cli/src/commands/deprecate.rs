@@ -5,8 +5,7 @@ use skillpkg_format::{Name, Observer, Requirement, Result, bail, error, period};
 use skillpkg_ops::{Deprecated, Undeprecated};
 
 use crate::context::Context;
-use crate::shared::options::MapOption;
-use crate::shared::options::RegistryOption;
+use crate::shared::options::{MapOption, RegistryOption};
 use crate::shared::users::{callers_json, show_callers, show_dependents};
 use crate::ui::Ui;
 

@@ -4,8 +4,7 @@ use skillpkg_format::{Error, Result};
 use skillpkg_ops::{Publication, PublishOptions, Released};
 
 use crate::context::Context;
-use crate::shared::options::PackOptions;
-use crate::shared::options::RegistryOption;
+use crate::shared::options::{PackOptions, RegistryOption};
 use crate::shared::tarballs::{failures_json, listing};
 use crate::ui::{BOLD, GREEN, Text, Ui};
 

@@ -1,13 +1,10 @@
 use serde_json::json;
 use skillpkg_format::Result;
 use skillpkg_format::text::count;
-use skillpkg_ops::Reporting;
-use skillpkg_quality::health::report::Report;
+use skillpkg_ops::{ReportOptions, Reported};
 
 use crate::context::Context;
-use crate::shared::options::EnvOption;
-use crate::shared::options::LogOption;
-use crate::shared::options::RegistryOption;
+use crate::shared::options::{EnvOption, LogOption, RegistryOption};
 
 /// Send counts of calls to the server that the skills came from
 ///
@@ -32,32 +29,18 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let ((project, env), ui) = (args.env.read(context)?, context.ui);
-    project.require_existing()?;
-    let files = skillpkg_ops::call_logs(&project, &env, &args.calls.named);
-    let reports = skillpkg_ops::reports_of(&project, &files)?;
-    let mut names = vec![env.name];
     // As in `stats`, every environment of a named log counts unless `--env` picks one.
-    if args.env.name.is_none() && !args.calls.named.is_empty() {
-        names = project.environment_names();
-        names.retain(|name| reports.iter().flat_map(|it| &it.rows).any(|row| row.env == *name));
-    }
-    let (choice, mut deliveries) = (context.registry_choice(&args.registry, false)?, Vec::new());
-    for name in &names {
-        let env = project.environment(Some(name))?;
-        let reporting = Reporting { project: &project, env: &env, choice: &choice, observer: ui };
-        deliveries.extend(reporting.send(&reports, args.dry_run)?);
-    }
-    deliveries.retain(|it| !it.reports.is_empty());
-
-    let (name, sent) = (project.name()?, deliveries.iter().map(|it| calls(&it.reports)).sum::<u64>());
-    let left_out = calls(&reports).saturating_sub(sent);
+    let every_env = args.env.name.is_none() && !args.calls.named.is_empty();
+    let options = ReportOptions { calls: args.calls.named, every_env, dry_run: args.dry_run };
+    let choice = context.registry_choice(&args.registry, false)?;
+    let Reported { deliveries, sent, left_out } = skillpkg_ops::report(&project, &env, &choice, &options, ui)?;
+    let name = project.name()?;
     let result = json!({
         "project": name, "calls": sent, "left_out": left_out, "deliveries": deliveries, "dry_run": args.dry_run,
     });
     ui.result(&result, || {
         for delivery in &deliveries {
-            let what =
-                format!("{} of {name} to {}", count(calls(&delivery.reports) as usize, "call"), delivery.registry);
+            let what = format!("{} of {name} to {}", count(delivery.calls() as usize, "call"), delivery.registry);
             if args.dry_run {
                 delivery.reports.iter().for_each(|report| ui.json(&json!(report)));
                 ui.status("Would report", format!("{what}; nothing was sent"));
@@ -73,8 +56,4 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         }
     });
     Ok(())
-}
-
-fn calls(reports: &[Report]) -> u64 {
-    reports.iter().flat_map(|it| &it.rows).map(|row| row.counts.calls).sum()
 }

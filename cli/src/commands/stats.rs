@@ -8,9 +8,7 @@ use skillpkg_quality::health::judge::LOWEST_SUCCESS;
 use skillpkg_quality::health::{self, Filter};
 
 use crate::context::Context;
-use crate::shared::options::EnvOption;
-use crate::shared::options::LogOption;
-use crate::shared::options::RegistryOption;
+use crate::shared::options::{EnvOption, LogOption, RegistryOption};
 use crate::table::{Cell, Table};
 use crate::ui::{DIM, GREEN, RED, YELLOW};
 

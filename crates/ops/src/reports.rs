@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 use skillpkg_format::lock::Lock;
-use skillpkg_format::{Digest, ErrorKind, Observer, Requirement, Result, error};
+use skillpkg_format::{Digest, Error, ErrorKind, Observer, Requirement, Result, error};
 use skillpkg_project::{Environment, Project, RegistryChoice};
 use skillpkg_quality::health::report::{KEPT_DAYS, MOST_ROWS, Meter, Report, Row, Usage};
 use skillpkg_quality::health::{Filter, Health};
 use skillpkg_registry::client::{Client, Scope};
+
+use crate::call_logs;
 
 /// One environment of a project, and the way to its registries.
 pub struct Reporting<'a> {
@@ -26,6 +28,56 @@ pub struct Delivery {
     pub registry: String,
     /// Each is the body of one request.
     pub reports: Vec<Report>,
+}
+
+impl Delivery {
+    pub fn calls(&self) -> u64 {
+        calls_in(&self.reports)
+    }
+}
+
+fn calls_in(reports: &[Report]) -> u64 {
+    reports.iter().flat_map(|it| &it.rows).map(|row| row.counts.calls).sum()
+}
+
+pub struct ReportOptions {
+    /// The logs to read; none means the environment's own.
+    pub calls: Vec<PathBuf>,
+    /// Takes the calls of each of the project's environments that the logs hold.
+    pub every_env: bool,
+    pub dry_run: bool,
+}
+
+pub struct Reported {
+    pub deliveries: Vec<Delivery>,
+    pub sent: u64,
+    /// Calls of another source or environment, or too old.
+    pub left_out: u64,
+}
+
+/// Sends the counts of logged calls to the servers that their skills came from.
+pub fn report(
+    project: &Project,
+    env: &Environment,
+    choice: &RegistryChoice,
+    options: &ReportOptions,
+    observer: &dyn Observer,
+) -> Result<Reported> {
+    project.require_existing()?;
+    let reports = reports_of(project, &call_logs(project, env, &options.calls))?;
+    let mut names = vec![env.name.clone()];
+    if options.every_env {
+        names = project.environment_names();
+        names.retain(|name| reports.iter().flat_map(|it| &it.rows).any(|row| row.env == *name));
+    }
+    let mut deliveries = Vec::new();
+    for name in &names {
+        let env = &project.environment(Some(name))?;
+        deliveries.extend(Reporting { project, env, choice, observer }.send(&reports, options.dry_run)?);
+    }
+    deliveries.retain(|it| !it.reports.is_empty());
+    let sent = deliveries.iter().map(Delivery::calls).sum();
+    Ok(Reported { deliveries, sent, left_out: calls_in(&reports).saturating_sub(sent) })
 }
 
 impl Reporting<'_> {
@@ -45,10 +97,14 @@ impl Reporting<'_> {
             Ok(Delivery { registry: client.location().to_string(), reports })
         });
         if outcomes.is_empty() {
-            return Err(error!(Invalid, "no skill of `{}` comes from a registry that keeps reports", env.name)
-                .hint("only a `skillpkg-server` does: name one over the same registry with `--registry`"));
+            return Err(self.lacks_a_server());
         }
         outcomes.into_iter().collect()
+    }
+
+    pub(crate) fn lacks_a_server(&self) -> Error {
+        error!(Invalid, "no skill of `{}` comes from a registry that keeps reports", self.env.name)
+            .hint("only a `skillpkg-server` does: name one over the same registry with `--registry`")
     }
 
     /// The rows of releases that the registry `id` published, in requests.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 use skillpkg_format::call::CallRecord;
-use skillpkg_format::{Name, Result, Version, error};
+use skillpkg_format::{Name, Result, Version};
 use skillpkg_project::{Environment, Project};
 use skillpkg_quality::health::{self, Counts, Filter, Health};
 use skillpkg_runtime::{Host, Options, Runtime};
@@ -33,11 +33,7 @@ pub fn add_reported(
             }
             health.merge(reported);
         }
-        Ok(None) if asked => {
-            let env = &reporting.env.name;
-            return Err(error!(Invalid, "no skill of `{env}` comes from a registry that keeps reports")
-                .hint("only a `skillpkg-server` does: name one over the same registry with `--registry`"));
-        }
+        Ok(None) if asked => return Err(reporting.lacks_a_server()),
         Ok(None) => {}
         Err(fault) if asked => return Err(fault),
         Err(fault) => reporting.observer.note(&format!("the registry's reports were not read: {fault}")),

@@ -38,12 +38,8 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Waits for the project's other commands, and finishes what an interrupted one left.
-    pub fn open(root: &Path, env: Option<&Name>, choice: RegistryChoice, observer: &'a dyn Observer) -> Result<Self> {
-        Self::open_for(None, root, env, choice, observer)
-    }
-
-    /// As [`Self::open`]; with a `user`, `root` is their global project.
-    pub fn open_for(
+    /// With a `user`, `root` is their global project.
+    pub fn open(
         user: Option<UserFolders>,
         root: &Path,
         env: Option<&Name>,

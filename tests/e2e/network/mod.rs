@@ -49,7 +49,11 @@ fn no_token_travels_in_the_clear_unless_the_user_allows_it() {
     command.arg("--registry").arg(world.registry()).args(["--listen", &format!("127.0.0.1:{port}"), "--url", &url]);
     let server = Server::spawn(&mut command);
     let member = world.variable("SKILL_REPO_URL", &url);
-    let holder = member.user("ci").variable("SKILLPKG_TOKEN", &member.run(["token"]).ok().stdout);
+    let minted = member.run(["token"]).ok().says("can read a token that is sent there");
+    for safe in [server.url.clone(), url.replace("http:", "https:")] {
+        assert!(!world.run(["token", "--registry", &safe]).ok().stderr.contains("warning"), "{safe}");
+    }
+    let holder = member.user("ci").variable("SKILLPKG_TOKEN", &minted.stdout);
     for user in [member, holder] {
         let elsewhere = user.variable("SKILLPKG_INSECURE_HOST", "other.test");
         user.run(["search", "base"]).failed().says("`SKILLPKG_INSECURE_HOST=0.0.0.0`");

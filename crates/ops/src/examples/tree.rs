@@ -147,7 +147,7 @@ fn fetch(
         return Ok(Vec::new());
     }
     fs_err::create_dir(scratch)?;
-    let mut session = Session::open_for(None, scratch, None, options.registry.clone(), observer)?;
+    let mut session = Session::open(None, scratch, None, options.registry.clone(), observer)?;
     let addition = |(name, range): (&Name, &Range)| Addition {
         name: name.clone(),
         want: Some(Want::Registry { range: range.clone(), registry: None }),
