@@ -91,7 +91,7 @@ pub struct CallRecord {
     /// The first try failed, and this is the outcome of the second.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retried: bool,
-    /// The project's set-up kept the skill from running: a grant, secret, package or interpreter is missing.
+    /// The outcome says nothing of the skill: it was cancelled, or lacked a grant, secret, package or interpreter.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
     pub trace: String,
