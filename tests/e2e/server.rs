@@ -61,5 +61,7 @@ fn a_url_that_is_no_registry_is_named_as_such() {
     let world = World::new();
     let site = Server::static_files(&world.project("site").project);
     world.variable("SKILL_REPO_URL", &site.url).refused(["install", "top"]).says("there is no registry at");
-    world.refused(["install", "top", "--registry", "skills.example.com/team"]).says("`https://skills.example.com/team`");
+    world
+        .refused(["install", "top", "--registry", "skills.example.com/team"])
+        .says("`https://skills.example.com/team`");
 }
