@@ -1,5 +1,6 @@
 //! How an installed folder differs from what was put there.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
@@ -121,8 +122,8 @@ pub fn is_untouched(folder: &Path, files: &[FileRecord], since: Timestamp) -> bo
     // With their last `/`, and empty for the top.
     let prefixes = files.iter().flat_map(|file| file.path.match_indices('/').map(|(end, _)| &file.path[..=end]));
     let prefixes: BTreeSet<_> = prefixes.chain([""]).collect();
+    let paths = LazyCell::new(|| files.iter().map(|file| file.path.as_str()).collect::<BTreeSet<_>>());
     let has_no_stranger = |prefix: &str| {
-        let paths: BTreeSet<_> = files.iter().map(|file| file.path.as_str()).collect();
         let is_expected = |entry: fs_err::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
             let path = format!("{prefix}{name}");
