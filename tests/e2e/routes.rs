@@ -162,6 +162,9 @@ fn a_failing_replacement_halts_until_it_is_resumed_and_mistakes_halt_nothing() {
         |serving: &Serving| (0..60).filter(|_| serving.call("t", r#"{"order_id": "7"}"#)["status"] == "error").count();
     assert_eq!(failures(&serving), 20);
     assert_eq!(serving.health()["routes"][0]["halted"], true);
+    // A running server would write its call log while the project is compared.
+    drop(serving);
+    world.refused(["cutover", "query", "--finish"]).says("finishing would lose calls");
 
     let restarted = Serving::start(&world);
     assert_eq!(failures(&restarted), 0);
@@ -169,7 +172,6 @@ fn a_failing_replacement_halts_until_it_is_resumed_and_mistakes_halt_nothing() {
         (&routes(&world, "dev")[0]["halted"], &routes(&world, "dev")[0]["percent"]),
         (&json!(true), &json!(0.0))
     );
-    world.refused(["cutover", "query", "--finish"]).says("finishing would lose calls");
     cutover(&world, "--resume");
     assert_eq!(failures(&restarted), 20);
 }
