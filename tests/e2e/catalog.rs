@@ -76,6 +76,22 @@ fn markup_stays_inert() {
 }
 
 #[test]
+fn a_long_history_is_shown_a_hundred_versions_at_a_time() {
+    let (_world, server) = public((0..230).map(|minor| Skill::new(&format!("many@1.{minor}.0"))));
+    for (query, newest, links) in [
+        ("", 229, &["=1.129.0\">130 older"][..]),
+        ("?version=1.129.0", 178, &["=1.179.0\">51 newer", "=1.78.0\">79 older"]),
+        ("?version=1.0.0", 99, &["=1.100.0\">130 newer"]),
+    ] {
+        let text = page(&server, &format!("skills/many{query}"));
+        let listed = (0..230).filter(|minor| text.contains(&format!(">1.{minor}.0</a><small")));
+        assert!(listed.eq(newest - 99..=newest), "{text}");
+        assert_eq!(text.matches(" older<").count() + text.matches(" newer<").count(), links.len());
+        shows(&text, links);
+    }
+}
+
+#[test]
 fn a_page_shows_versions_and_neighbours_and_nothing_of_a_purged_release() {
     let (world, server) = public([Skill::new("base@1.0.0"), Skill::new("top@1.0.0").needs("base@^1")]);
     for version in ["1.1.0", "1.2.0"] {

@@ -18,6 +18,8 @@ use crate::response::{blocking, for_client};
 use crate::routes::Server;
 
 const SHOWN_DEPENDENTS: usize = 50;
+/// Around the one that the page shows.
+const SHOWN_VERSIONS: usize = 100;
 
 #[derive(Deserialize)]
 pub struct Choice {
@@ -158,15 +160,21 @@ fn deprecation_banner(flag: &Deprecation) -> Markup {
 }
 
 fn versions(log: &SkillLog, shown: &Published, registry: &RegistryLog) -> Markup {
+    let releases = log.releases();
+    let place = releases.iter().position(|it| it.entry == shown.entry).unwrap_or_default();
+    let end = (place + SHOWN_VERSIONS / 2).max(SHOWN_VERSIONS).min(releases.len());
+    let start = end.saturating_sub(SHOWN_VERSIONS);
+    let (older, newer) = (&releases[..start], &releases[end..]);
+    let link = |published: &Published| format!("?version={}", published.release.version).replace('+', "%2B");
     html! {
         section {
             h2 { "Versions" }
+            @if let Some(next) = newer.first() { p { a.quiet href=(link(next)) { (newer.len()) " newer" } } }
             ul.versions {
-                @for published in log.releases().iter().rev() {
+                @for published in releases[start..end].iter().rev() {
                     @let version = &published.release.version;
                     li {
-                        a href={ "?version=" (version.to_string().replace('+', "%2B")) }
-                            aria-current=[(published.entry == shown.entry).then_some("page")] { (version) }
+                        a href=(link(published)) aria-current=[(published.entry == shown.entry).then_some("page")] { (version) }
                         @if let Some(yank) = &published.yanked { span.badge.danger { (yank_word(yank)) } }
                         @else if log.deprecation(version).is_some() { span.badge.warning { "deprecated" } }
                         small.quiet title=(published.signer) {
@@ -175,6 +183,7 @@ fn versions(log: &SkillLog, shown: &Published, registry: &RegistryLog) -> Markup
                     }
                 }
             }
+            @if let Some(next) = older.last() { p { a.quiet href=(link(next)) { (older.len()) " older" } } }
         }
     }
 }
