@@ -51,6 +51,8 @@ fn parser(first_word: &str) -> clap::Command {
 }
 
 fn main() -> ExitCode {
+    // mimalloc would return its pages one range at a time just before the system takes them all. 2 turns that off.
+    mimalloc::option_set(mimalloc::sys::mi_option_destroy_on_exit, 2);
     let first_word = std::env::args_os().nth(1).unwrap_or_default();
     let mut parser = parser(&first_word.to_string_lossy());
     let matches = parser.get_matches_mut();

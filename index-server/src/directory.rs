@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use skillpkg_format::{ErrorKind, Result, error};
+use skillpkg_format::{ErrorKind, Result};
 use skillpkg_registry::directory::{Directory, QUICKLY_BUILT};
 use skillpkg_registry::store::{Snapshot, Store};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
-use crate::response::blocking;
+use crate::response::{blocking, giving_way};
 
 #[derive(Clone)]
 pub struct LiveDirectory {
@@ -79,15 +79,4 @@ impl LiveDirectory {
     fn snapshot(&self) -> Result<Snapshot> {
         self.store.snapshot().map_err(|error| error.with_kind(ErrorKind::Io))
     }
-}
-
-/// Runs `work` on threads that give way to those of requests.
-fn giving_way(work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
-    let lower_priority = |_| {
-        // Elsewhere this would slow the whole process, and for good.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(10);
-    };
-    let pool = rayon::ThreadPoolBuilder::new().start_handler(lower_priority).build();
-    pool.map_err(|fault| error!(Io, "cannot start a thread: {fault}"))?.install(work)
 }

@@ -15,13 +15,14 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use bytes::Bytes;
 use serde_json::json;
-use skillpkg_format::log::{Check, Head, RegistryLog, Release, SkillLog, package_path};
+use skillpkg_format::log::{Check, Release, SkillLog, package_path};
 use skillpkg_format::{Digest, ErrorKind, Name, Result, bail, tarball};
-use skillpkg_registry::store::Snapshot;
+use skillpkg_registry::directory::QUICKLY_BUILT;
+use skillpkg_registry::store::{Position, Snapshot, Step};
 use tokio::sync::Mutex;
 
 use crate::read::Answer;
-use crate::response::blocking;
+use crate::response::{blocking, giving_way};
 use crate::routes::Server;
 
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
@@ -33,17 +34,16 @@ const MEMORY_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 struct Index {
-    /// The commit that `json` describes.
-    commit: String,
-    /// Of `registry.log` there. When that grows, any log may mean something else.
-    registry: Option<Head>,
+    /// What `json` describes.
+    position: Option<Position>,
     json: Bytes,
     skills: BTreeMap<Name, Latest>,
 }
 
 /// What is known of a skill's latest release.
+#[derive(Default)]
 struct Latest {
-    /// The digest of its log entry, so that its tarball is opened once. `None` while that is missing.
+    /// The digest of its log entry, so that its tarball is opened once. `None` while that is missing or the log is refused.
     judged: Option<Digest>,
     /// As text, which for a large registry is a fraction of the memory. `None` if it is left out.
     listing: Option<Box<str>>,
@@ -65,29 +65,25 @@ async fn answer(State(server): State<Server>, Extension(index): Extension<Arc<Mu
 
 impl Index {
     fn follow(&mut self, snapshot: &Snapshot) -> Result<()> {
-        if self.commit == snapshot.commit() {
+        if self.position.as_ref().is_some_and(|position| position.is_at(snapshot)) {
             return Ok(());
         }
-        let registry = snapshot.registry()?;
-        let changed = match self.registry == Some(registry.head()) {
-            true => snapshot.changed_since(&self.commit)?,
-            false => None,
-        };
-        let mut names = changed.map_or_else(|| snapshot.names(), Ok)?;
-        let is_doubtful = |latest: &Latest| latest.judged.is_none() || self.registry != Some(registry.head());
-        names.extend(self.skills.iter().filter(|(_, latest)| is_doubtful(latest)).map(|(name, _)| name.clone()));
-        names.sort_unstable();
-        names.dedup();
+        // Other installers check no signature, so here those of `registry.log` and of each log are.
+        snapshot.registry()?;
         // A failure from here on leaves the skills between two commits, so the next request must read them all.
-        (self.commit, self.registry) = Default::default();
-        for name in names {
-            match read_latest(snapshot, &registry, &name, self.skills.get(&name))? {
+        let mut step = Step::new(self.position.take().as_ref(), snapshot)?;
+        let is_doubtful = |latest: &Latest| latest.judged.is_none() || step.starts_anew;
+        let doubtful = self.skills.iter().filter(|(_, latest)| is_doubtful(latest));
+        step.retry(doubtful.map(|(name, _)| name.clone()).collect::<Vec<_>>());
+        let read = |name: &Name, log| Ok((name.clone(), latest_in(snapshot, name, log, self.skills.get(name))?));
+        let read_all = || step.read(Check::Runs, read).collect::<Result<Vec<_>>>();
+        for (name, latest) in if step.names.len() > QUICKLY_BUILT { giving_way(read_all) } else { read_all() }? {
+            match latest {
                 Some(latest) => self.skills.insert(name, latest),
                 None => self.skills.remove(&name),
             };
         }
-        self.json = self.to_json();
-        (self.commit, self.registry) = (snapshot.commit(), Some(registry.head()));
+        (self.json, self.position) = (self.to_json(), Some(step.to));
         Ok(())
     }
 
@@ -113,14 +109,13 @@ fn left_out(name: &Name, reason: impl ToString) {
 }
 
 /// `None` if no release of the skill can be installed.
-fn read_latest(
+fn latest_in(
     snapshot: &Snapshot,
-    registry: &RegistryLog,
     name: &Name,
+    log: Result<SkillLog>,
     earlier: Option<&Latest>,
 ) -> Result<Option<Latest>> {
-    let log = SkillLog::read(name.clone(), &snapshot.skill_log_uncached(name)?, registry, Check::Runs);
-    let Ok(log) = log.inspect_err(|error| left_out(name, error)) else { return Ok(None) };
+    let Ok(log) = log.inspect_err(|error| left_out(name, error)) else { return Ok(Some(Latest::default())) };
     let Some(latest) = log.latest().filter(|latest| latest.yanked.is_none()) else { return Ok(None) };
     let release = &latest.release;
     let is_listed = if let Some(earlier) = earlier.filter(|earlier| earlier.judged == Some(latest.entry)) {
@@ -131,7 +126,7 @@ fn read_latest(
         is_installable(log.name(), release, file).inspect_err(|error| left_out(name, error)).unwrap_or(false)
     } else {
         left_out(name, "its tarball is missing");
-        return Ok(Some(Latest { judged: None, listing: None }));
+        return Ok(Some(Latest::default()));
     };
     let listing = || {
         let notice = log.deprecation(&release.version).map(|flag| format!("This skill {}. ", flag.notice()));

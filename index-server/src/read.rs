@@ -104,16 +104,19 @@ pub async fn whole_query(body: Body) -> Result<Bytes> {
     })
 }
 
-/// Both batch calls: logs past the client's heads, then the tarballs that it names, all from one commit.
+/// Both batch calls: logs past the client's heads, then the tarballs that it names or will need, all from one commit.
 pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
     let request = whole_query(body).await?;
     let store = server.store.clone();
     read(server, move |_| {
         let (query, mut digests) = wire::decode_query(&request[..]).map_err(bad_request)?;
-        let mut seen = HashSet::new();
-        digests.retain(|&digest| seen.insert(digest));
         let snapshot = store.snapshot_for(&query, &digests)?;
         let update = snapshot.logs(&query)?;
+        if digests.is_empty() {
+            digests = snapshot.foresee(&query)?;
+        }
+        let mut seen = HashSet::new();
+        digests.retain(|&digest| seen.insert(digest));
         let warm = snapshot.warm();
         let cached = digests.iter().map(|digest| Some((*digest, warm.package(&package_path(digest))?.into())));
         let body = match cached.collect::<Option<Vec<_>>>() {

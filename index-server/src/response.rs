@@ -21,6 +21,17 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     tokio::task::spawn_blocking(work).await.map_err(|fault| error!(Io, "a request's work ended early: {fault}"))?
 }
 
+/// Runs `work` on threads that give way to those of requests.
+pub fn giving_way<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let lower_priority = |_| {
+        // Elsewhere this would slow the whole process, and for good.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+    };
+    let pool = rayon::ThreadPoolBuilder::new().start_handler(lower_priority).build();
+    pool.map_err(|fault| error!(Io, "cannot start a thread: {fault}"))?.install(work)
+}
+
 /// An error on its way to a client.
 pub struct Refusal(Error);
 

@@ -266,7 +266,7 @@ fn commands_in_one_project_take_turns() {
 }
 
 #[test]
-fn a_cold_install_takes_two_round_trips_and_a_locked_one_takes_one() {
+fn an_install_takes_one_round_trip_and_a_second_for_what_the_server_did_not_foresee() {
     let author = World::with_registry();
     let link = |index: usize| Skill::new(&format!("link{index}@1.0.0"));
     author.publish((0..40).map(|index| link(index).needs(&format!("link{}", index + 1))).chain([link(40)])).ok();
@@ -276,9 +276,24 @@ fn a_cold_install_takes_two_round_trips_and_a_locked_one_takes_one() {
         author.user(user).variable("SKILL_REPO_URL", &proxy.url).run(args).ok();
         proxy.take_count()
     };
-    assert_eq!(requests_of("cold", &["install", "link0"]), 2);
+    assert_eq!(requests_of("cold", &["install", "link0"]), 1);
     assert_eq!(requests_of("cold", &["install"]), 1);
     fs_err::remove_dir_all(author.project.join(".skillpkg")).unwrap();
     assert_eq!(requests_of("locked", &["install", "--locked"]), 1);
     assert_eq!(author.listed("dev").len(), 41);
+
+    let has = |id: &str| {
+        let (name, version) = id.split_once('@').unwrap();
+        assert!(author.read(&format!(".skillpkg/dev/{name}/SKILL.md")).contains(version), "{id}");
+    };
+    author.publish(["link40@1.1.0", "link40@1.2.0", "base@1.0.0", "base@1.1.0", "base@2.0.0"].map(Skill::new)).ok();
+    author.run(["yank", "link40@1.2.0"]).ok();
+    assert_eq!(requests_of("locked", &["update"]), 1);
+    has("link40@1.1.0");
+
+    // The server takes the newest in the first range that it meets, and `top` rules that one out.
+    author.publish([Skill::new("top@1.0.0").needs("base@~1.0")]).ok();
+    assert_eq!(requests_of("locked", &["install", "base@^1", "top"]), 2);
+    has("base@1.0.0");
+    author.run(["verify"]).ok();
 }

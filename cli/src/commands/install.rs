@@ -71,5 +71,6 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     options.install.exact = args.locked;
     let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     Report::new(&session, &outcome, args.change.dry_run).show(context);
+    session.end_with_process();
     unreadable
 }

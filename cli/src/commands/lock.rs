@@ -36,5 +36,6 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     let subject = format!("{} in `{}`", count(outcome.lock.skills.len(), "skill"), session.env.name);
     Report::new(&session, &outcome, args.dry_run).summary(["Locked", "Would lock"], subject).show(context);
+    session.end_with_process();
     Ok(())
 }

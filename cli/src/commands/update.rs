@@ -25,8 +25,9 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut session = args.session.open(context)?;
+    session.look_ahead();
     let plan = session.plan_update(&args.names)?;
-    let before = plan.before.clone().unwrap_or_default();
+    let before = plan.before.as_ref().filter(|_| args.change.dry_run).cloned().unwrap_or_default();
     let options = args.change.options(&session, context);
     let outcome = skillpkg_ops::apply(&mut session, plan, options)?;
     if !args.change.dry_run {

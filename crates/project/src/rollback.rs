@@ -47,7 +47,7 @@ impl Session<'_> {
         let (layout, env) = (&self.project.layout, &self.env.name);
         let path = layout.previous_lock(env);
         // The kept lock is out of date if the lock has since come from elsewhere, as by `git pull`.
-        let kept = disk::read_text(&path)?.filter(|text| text.starts_with(&current.successor_mark()));
+        let kept = disk::read_text(&path)?.filter(|text| text.starts_with(&Lock::successor_mark(&current.to_toml())));
         if let Some(text) = kept {
             return Ok(("its lock before the last change".into(), Lock::parse(&text, &path)?));
         }

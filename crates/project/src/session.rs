@@ -76,6 +76,11 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// Ends the session of a process that is about to exit. The system takes the logs back sooner than they are freed.
+    pub fn end_with_process(self) {
+        std::mem::forget(self.registries);
+    }
+
     /// The user's folders, and whether the command is offline.
     pub fn access(&self) -> &Access {
         &self.registries.choice.access

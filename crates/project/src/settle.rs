@@ -127,6 +127,11 @@ impl Session<'_> {
             .target_roots()
             .filter(|(name, _)| !asked.shared.contains_key(name) && !asked.local.contains_key(name))
             .collect();
+        let is_open = |name: &Name| {
+            preferences.updating.contains(name)
+                || (old.skill(name).is_none() && !preferences.versions.contains_key(name))
+        };
+        self.announce(asked.shared.iter().chain(&asked.local).filter(|(name, _)| is_open(name)))?;
         self.fetch_logs(
             asked.shared.iter().chain(&asked.local).chain(targets.iter().map(|(name, root)| (name, root))),
         )?;

@@ -99,6 +99,16 @@ impl Numbering<'_> {
 }
 
 impl Session<'_> {
+    /// Lets the tarballs of `roots` come with their logs, if this command is to install what it resolves.
+    pub(crate) fn announce<'r>(&mut self, roots: impl IntoIterator<Item = (&'r Name, &'r Root)>) -> Result<()> {
+        for (name, root) in roots {
+            if let (Some(_), Root::Registry { registry, range }) = (&self.inventory, root) {
+                self.client(registry)?.announce(name.base(), range.clone());
+            }
+        }
+        Ok(())
+    }
+
     /// Fetches the logs that `roots` can reach, in one round trip for each registry.
     pub(crate) fn fetch_logs<'r>(&mut self, roots: impl IntoIterator<Item = (&'r Name, &'r Root)>) -> Result<()> {
         let mut wanted = BTreeMap::<Name, Vec<Name>>::new();

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::log::Head;
-use skillpkg_format::{Digest, Name, Result};
+use skillpkg_format::{Digest, Name, Range, Result};
 
 use crate::directory::Finder;
-use crate::http::HttpRemote;
+use crate::http::{Foreseen, HttpRemote};
 
 /// Asks for `registry.log` and some skills' logs, past the heads that the asker has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct LogQuery {
     pub skills: BTreeMap<Name, Option<Head>>,
     /// Also answer, whole, for every other skill that any release of these depends on, directly or not.
     pub closure: bool,
+    /// These are about to be resolved and installed, so a server may send the tarballs that it expects to be chosen.
+    pub to_install: BTreeMap<Name, Range>,
 }
 
 /// How a log compares with the head that was asked about.
@@ -44,6 +46,9 @@ pub trait Receiver {
 
     /// `body` yields exactly `size` bytes, or fails.
     fn package(&mut self, digest: Digest, size: u64, body: &mut dyn Read) -> Result<()>;
+
+    /// Comes last, if a server was told of skills [to install](LogQuery::to_install).
+    fn foreseen(&mut self, _: Foreseen) {}
 }
 
 /// One write: all of it lands as one commit, or none does.

@@ -10,7 +10,7 @@
 //!
 //! | stream | frames, in order |
 //! |---|---|
-//! | query | in any order: `Log` (body: a head or nothing), `Closure`, `Package` (no body) |
+//! | query | in any order: `Log` (body: a head or nothing), `Closure`, `Install` (body: a range), `Package` (no body) |
 //! | reply | `Past` or `Whole` for `registry.log`, the same for skills, `LogsEnd`, each `Package` |
 //! | submission | `Log` (body: lines to append), `LogsEnd`, each `Package` |
 //!
@@ -24,7 +24,7 @@ use std::io::{self, Read};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skillpkg_format::log::Head;
-use skillpkg_format::{Digest, Name, Result, bail, tarball};
+use skillpkg_format::{Digest, Name, Range, Result, bail, tarball};
 
 pub use self::content::Content;
 pub use self::frame::{Decoder, Encoder};
@@ -54,6 +54,8 @@ pub const MAX_REPLY_LOG_BYTES: u64 = 1 << 30;
 pub const MAX_SUBMITTED_LINE_BYTES: u64 = 64 << 20;
 pub const MAX_SUBMISSION_BYTES: u64 = 4 << 30;
 pub const MAX_PACKAGE_BYTES: u64 = tarball::MAX_PACKED_BYTES;
+/// For all the tarballs that a server sends on a guess.
+pub const MAX_FORESEEN_BYTES: u64 = 8 << 20;
 pub const MAX_ERROR_BYTES: u64 = 16 << 20;
 
 const HEAD_BYTES: u64 = 40;
@@ -72,6 +74,9 @@ pub fn encode_query(query: &LogQuery, packages: &[Digest]) -> Result<Vec<u8>> {
     let mut frames = vec![log("", query.registry)];
     frames.extend(query.closure.then(|| Frame::mark(Tag::Closure)));
     frames.extend(query.skills.iter().map(|(name, &head)| log(name.as_str(), head)));
+    let install =
+        |(name, range): (&Name, &Range)| Frame::new(Tag::Install, name.as_str(), Bytes::from(range.to_string()));
+    frames.extend(query.to_install.iter().map(install));
     frames.extend(packages.iter().map(|digest| Frame::new(Tag::Package, digest.0, Bytes::new())));
     let mut bytes = Vec::new();
     Encoder::new(frames.into_iter().map(Ok)).read_to_end(&mut bytes)?;
@@ -93,6 +98,12 @@ pub fn decode_query(stream: impl Read) -> io::Result<(LogQuery, Vec<Digest>)> {
                 }
             }
             (Tag::Closure, 0) => query.closure = true,
+            (Tag::Install, _) => {
+                let text = decoder.body(MAX_QUERY_BYTES, "a range")?;
+                let range = str::from_utf8(&text).ok().and_then(|text| text.parse().ok());
+                let (name, range) = header.name()?.zip(range).ok_or_else(|| header.out_of_place())?;
+                query.to_install.insert(name, range);
+            }
             (Tag::Package, 0) => packages.push(header.digest()?),
             (Tag::End, 0) => break,
             _ => return Err(header.out_of_place()),

@@ -10,7 +10,7 @@ use skillpkg_registry::http::HttpRemote;
 use skillpkg_registry::remote::{LogTail, LogUpdate, Remote, Submission};
 use skillpkg_registry::wire;
 
-use super::registry::{fetch, name, query, remote};
+use super::registry::{fetch, foreseen, name, query, remote};
 use super::script::{Request, always, response, scripted};
 use crate::support::World;
 
@@ -70,6 +70,26 @@ fn a_reply_cut_at_any_byte_is_finished_with_no_part_twice() {
     thread::scope(|scope| {
         (0..8).for_each(|first| drop(scope.spawn(move || (first..length).step_by(8).for_each(check))))
     });
+}
+
+#[test]
+fn guesses_that_are_wrong_cut_or_past_their_limit_are_passed_over() {
+    let [first, second, third] = TARBALLS;
+    let taken =
+        |stream: &[u8]| foreseen(&remote(&always(frames(stream)).0), query(&["tool"]), "tool", &digests()).len();
+    assert_eq!(taken(&stream_of(vec![Ok("wrong"), Ok(first), Ok(first), Ok(second)])), 2);
+    assert_eq!(taken(&stream_of(vec![Ok(first), Err(error!(Io, "the disk is gone"))])), 1);
+    assert_eq!(
+        taken(&stream_of(vec![Ok(first), Ok("x".repeat(wire::MAX_FORESEEN_BYTES as usize).leak()), Ok(third)])),
+        1
+    );
+
+    let (whole, end_frame) = (stream_of(TARBALLS.map(Ok).into()), 6);
+    let ends =
+        [0, 1, 2, 3].map(|count| stream_of(TARBALLS[..count].iter().copied().map(Ok).collect()).len() - end_frame);
+    for cut in ends[0]..whole.len() {
+        assert_eq!(taken(&whole[..cut]), ends[1..].iter().filter(|&&end| end <= cut).count(), "cut at {cut}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use skillpkg_format::{Digest, ErrorKind};
 use skillpkg_registry::remote::{LogQuery, LogTail, Remote};
 use skillpkg_registry::store::Store;
 
-use super::registry::{Registry, fetch, name, noise, query};
+use super::registry::{Registry, fetch, foreseen, name, noise, query};
 use crate::support::Server;
 
 fn for_each_remote(registry: &Registry, check: impl Fn(&dyn Remote)) {
@@ -46,7 +46,7 @@ fn a_log_is_cut_only_at_a_head_that_it_holds() {
             (Head { lines: usize::MAX, ..head }, &whole),
         ] {
             let skills = [(name("tool"), Some(head))].into();
-            let asked = LogQuery { registry: Some(registry.members().head()), skills, closure: false };
+            let asked = LogQuery { registry: Some(registry.members().head()), skills, ..LogQuery::default() };
             let got = fetch(remote, &asked, &[]).unwrap();
             assert_eq!(got.news(), [(name("tool"), expected.clone())]);
             assert_eq!(got.updates[0].registry, LogTail::Past("".into()));
@@ -74,6 +74,35 @@ fn tarballs_of_every_size_arrive_once_before_and_after_git_repacks() {
     registry.publish(&["later@1.0.0"]);
     assert_eq!(server.remote().names().unwrap().unwrap(), ["later", "tool0", "tool1", "tool2"].map(name));
     registry.fsck();
+}
+
+#[test]
+fn a_server_foresees_only_small_tarballs_that_are_new_to_the_asker() {
+    let registry = Registry::new();
+    let digest_of = |spec: &str, size| {
+        let submission = registry.sign(&registry.admin, &[spec], &noise(size));
+        registry.store.submit(&submission).unwrap();
+        submission.packages.into_keys().next().unwrap()
+    };
+    let (first, base) = (digest_of("top@1.0.0 large absent", 0), digest_of("base@1.0.0 top", 0));
+    let seen = registry.log("top").head();
+    let (second, large) = (digest_of("top@2.0.0", 0), digest_of("large@1.0.0 base", 2 << 20));
+    let server = registry.serve();
+    for (head, to_install, mut expected) in [
+        (None, "top@^1", vec![first, base]),
+        (None, "top", vec![second]),
+        (None, "top@^3", vec![]),
+        (seen, "top@^1", vec![base]),
+        (seen, "top", vec![second]),
+    ] {
+        let asked = LogQuery { skills: [(name("top"), head)].into(), closure: true, ..LogQuery::default() };
+        expected.sort();
+        assert_eq!(
+            foreseen(&server.remote(), asked, to_install, &[first, second, base, large]),
+            expected,
+            "{to_install}"
+        );
+    }
 }
 
 #[test]

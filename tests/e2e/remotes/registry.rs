@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::json;
 use skillpkg_format::log::{Check, RegistryLog, Release, SkillAction, SkillLog};
 use skillpkg_format::skill::Skill;
-use skillpkg_format::{Digest, Name, Result, SecretKey, Silent, tarball};
-use skillpkg_registry::http::HttpRemote;
+use skillpkg_format::{Digest, Name, Requirement, Result, SecretKey, Silent, tarball};
+use skillpkg_registry::http::{Foreseen, HttpRemote};
 use skillpkg_registry::remote::{LogQuery, LogTail, LogUpdate, Receiver, Remote, Submission, Tarball};
 use skillpkg_registry::store::Store;
 
@@ -164,6 +164,33 @@ impl Receiver for Fetched {
         self.digests.push(digest);
         Ok(())
     }
+}
+
+/// Announces an install of `to_install`, and then takes those of the server's guesses that are `wanted`.
+pub fn foreseen(remote: &dyn Remote, mut query: LogQuery, to_install: &str, wanted: &[Digest]) -> Vec<Digest> {
+    struct Later(Option<Foreseen>);
+
+    impl Receiver for Later {
+        fn logs(&mut self, _: LogUpdate) -> Result<()> {
+            Ok(())
+        }
+
+        fn package(&mut self, _: Digest, _: u64, _: &mut dyn Read) -> Result<()> {
+            panic!("a guess must wait until it is wanted")
+        }
+
+        fn foreseen(&mut self, foreseen: Foreseen) {
+            self.0 = Some(foreseen);
+        }
+    }
+
+    let requirement: Requirement = to_install.parse().unwrap();
+    query.to_install.insert(requirement.name.clone(), requirement.range_or_any());
+    let (mut later, mut fetched) = (Later(None), Fetched::default());
+    remote.fetch(&query, &[], &mut later).unwrap();
+    let take = |digest, size, body: &mut dyn Read| fetched.package(digest, size, body);
+    later.0.unwrap().deliver(wanted.iter().copied().collect(), take).unwrap();
+    fetched.digests()
 }
 
 pub fn fetch(remote: &dyn Remote, query: &LogQuery, packages: &[Digest]) -> Result<Fetched> {

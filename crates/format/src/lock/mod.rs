@@ -167,9 +167,9 @@ impl Lock {
         format!("{HEADER}{text}")
     }
 
-    /// A comment line for the top of the lock that this one replaces, to tell later whether it still is the last.
-    pub fn successor_mark(&self) -> String {
-        format!("# Replaced by the lock {}\n", Digest::of(self.to_toml()))
+    /// A comment line for the top of a lock that `toml` replaces, to tell later whether it still is the last.
+    pub fn successor_mark(toml: &str) -> String {
+        format!("# Replaced by the lock {}\n", Digest::of(toml))
     }
 
     pub fn skill(&self, name: &Name) -> Option<&LockedSkill> {

@@ -83,7 +83,7 @@ impl Commit<'_> {
     /// For `rollback`. A lock that is no text, which `rollback --to` can replace, is not worth going back to.
     fn keep_previous_lock(&self, env: &Name, successor: &Path) -> Result<()> {
         let Ok(Some(old)) = disk::read_text(&self.layout.lock(env)) else { return Ok(()) };
-        let mark = Lock::read(successor)?.map(|lock| lock.successor_mark()).unwrap_or_default();
+        let mark = Lock::successor_mark(&fs_err::read_to_string(successor)?);
         fs_err::create_dir_all(self.layout.states())?;
         let draft = successor.with_extension("previous");
         fs_err::write(&draft, mark + &old)?;

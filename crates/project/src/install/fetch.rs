@@ -63,7 +63,7 @@ struct Download<'a> {
     skill: &'a LockedSkill,
     registry: Digest,
     digest: Digest,
-    /// Its files, if the shelf has them already.
+    /// Its files, if the shelf had them already. They are then linked.
     shelved: Option<Unpacked>,
     contents: OnceLock<Contents>,
 }
@@ -120,8 +120,15 @@ impl Session<'_> {
         let shelf =
             (mode != LinkMode::Copy && !downloads.is_empty()).then(|| Shelf::open(&self.access().home, options.force));
         let shelf = shelf.transpose()?;
+        let link = |shelf: &Shelf, skill: &LockedSkill, files: &Unpacked| {
+            shelf.link(skill, files, mode, &stage.skill(&skill.name))
+        };
         if let Some(shelf) = &shelf {
-            downloads.par_iter_mut().for_each(|download| download.shelved = shelf.find(download.skill));
+            // Links into one folder are made one at a time, so they are spread among the looks.
+            downloads.par_iter_mut().try_for_each(|Download { skill, shelved, .. }| {
+                *shelved = shelf.find(skill);
+                shelved.iter().try_for_each(|files| link(shelf, skill, files))
+            })?;
         }
 
         self.registries.hold_to(lock);
@@ -172,11 +179,13 @@ impl Session<'_> {
                     let release = &confirmed[index].as_ref().expect("a registry skill is confirmed").published.release;
                     contents.check_release(&skill.name.base(), release)?;
                     let unpacked = Unpacked::from(contents);
-                    shelf.as_ref().map(|shelf| shelf.keep(skill, &unpacked)).transpose()?;
+                    if let Some(shelf) = &shelf {
+                        shelf.keep(skill, &unpacked)?;
+                        link(shelf, skill, &unpacked)?;
+                    }
                     unpacked
                 }
             };
-            shelf.as_ref().map(|shelf| shelf.link(skill, &unpacked, mode, &stage.skill(&skill.name))).transpose()?;
             Ok(unpacked.installed(skill, mode))
         };
         skills.extend(match shelf {

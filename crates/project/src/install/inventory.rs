@@ -14,9 +14,9 @@ use super::inspect;
 pub const WORTH_THREADS: usize = 64;
 
 pub struct Inventory {
-    /// An unreadable record counts as none: installing adopts the folders that match.
+    /// An unreadable record counts as none: installing adopts the folders that match. So does one whose folder is gone.
     pub record: Option<Installed>,
-    /// Whether the record was made here, since the machine last started, and its folder is still there.
+    /// Whether the record was made here, since the machine last started.
     pub is_believed: bool,
     /// For each skill of a believed record in turn, whether its sizes, modes and times show no change.
     pub untouched: Vec<bool>,
@@ -34,10 +34,9 @@ impl Taking {
         let (layout, env, (early, believed)) = (layout.clone(), env.clone(), mpsc::channel());
         let began = Timestamp::now();
         let rest = std::thread::spawn(move || {
-            let record = Installed::read(&layout.state(&env)).ok().flatten().map(Arc::new);
-            let is_believed = |it: &&Arc<Installed>| {
-                inspect::is_believed(it.checked, &it.place, &layout) && layout.env(&env).exists()
-            };
+            let read = || Installed::read(&layout.state(&env)).ok().flatten().map(Arc::new);
+            let record = layout.env(&env).exists().then(read).flatten();
+            let is_believed = |it: &&Arc<Installed>| inspect::is_believed(it.checked, &it.place, &layout);
             let Some(believed) = record.as_ref().filter(is_believed) else { return (record, false, Vec::new()) };
             _ = early.send(believed.clone());
             // A live folder has no files to go by.

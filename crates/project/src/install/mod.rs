@@ -113,7 +113,7 @@ impl Outcome {
 }
 
 impl Session<'_> {
-    /// Starts on the part of [`Self::stage`] that needs no plan.
+    /// Starts on the part of [`Self::stage`] that needs no plan, and has tarballs sent ahead while one is made.
     pub fn look_ahead(&mut self) {
         self.inventory = Some(Taking::start(&self.project.layout, &self.env.name));
     }

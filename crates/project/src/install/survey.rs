@@ -79,7 +79,6 @@ impl<'a> Survey<'a> {
             Ok(Verdict::on(differences, stays, options.force))
         };
         let verdicts: Result<Vec<_>> = match recorded.len() {
-            _ if !folder_exists => Ok(recorded.iter().map(|_| Verdict::Clear { back_up: false }).collect()),
             ..WORTH_THREADS => recorded.iter().enumerate().map(judge).collect(),
             _ => recorded.par_iter().enumerate().map(judge).collect(),
         };

@@ -82,7 +82,7 @@ impl Cached<'_> {
 /// Takes tarballs off the wire.
 struct Intake<'a> {
     work: &'a Work<'a>,
-    awaited: &'a mut Vec<Digest>,
+    awaited: &'a [Digest],
     arrived: Vec<bool>,
     packs: &'a mut Packs,
     workers: SyncSender<(Digest, Body)>,
@@ -90,7 +90,7 @@ struct Intake<'a> {
 
 impl Parcels for Intake<'_> {
     fn awaited(&self) -> Vec<Digest> {
-        self.awaited.clone()
+        self.awaited.iter().zip(&self.arrived).filter(|(_, arrived)| !**arrived).map(|(&digest, _)| digest).collect()
     }
 
     fn receive(&mut self, digest: Digest, size: u64, body: &mut dyn Read) -> Result<()> {
@@ -143,16 +143,9 @@ impl Client {
         }
 
         let mut packs = Packs::new(&self.cache);
-        let outcome = self.pass(&work, check, cached, missing, &mut packs).and_then(|damaged| {
-            self.cache.drop_tarballs(&damaged);
-            self.pass(&work, &[], Vec::new(), damaged, &mut packs).map(drop)
-        });
-        // After any other failure what was verified is kept: a yank, once seen, must stay seen.
-        if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Untrusted) {
-            self.save(observer)?;
-            packs.commit(&mut self.cache);
-        }
-        outcome
+        let damaged = self.pass(&work, check, cached, missing, &mut packs)?;
+        self.cache.drop_tarballs(&damaged);
+        self.pass(&work, &[], Vec::new(), damaged, &mut packs).map(drop)
     }
 
     /// Delivers `cached` while it fetches `missing`, which is sorted. Returns the cached digests that were damaged.
@@ -161,7 +154,7 @@ impl Client {
         work: &Work,
         check: &[Name],
         cached: Vec<(Digest, Place)>,
-        mut missing: Vec<Digest>,
+        missing: Vec<Digest>,
         packs: &mut Packs,
     ) -> Result<Vec<Digest>> {
         if let Some(&digest) = missing.first().filter(|_| self.is_offline()) {
@@ -183,11 +176,16 @@ impl Client {
                 })
                 .collect();
             let arrived = vec![false; missing.len()];
-            let mut intake = Intake { work, awaited: &mut missing, arrived, packs, workers: sender };
-            if let Err(error) = self.ask(check, &mut intake) {
+            let mut intake = Intake { work, awaited: &missing, arrived, packs, workers: sender };
+            let mut outcome = self.ask(check, &mut intake);
+            drop(intake.workers);
+            // After any other failure what was verified is kept: a yank, once seen, must stay seen.
+            if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Untrusted) {
+                outcome = self.save(work.observer).map(|()| intake.packs.commit(&mut self.cache)).and(outcome);
+            }
+            if let Err(error) = outcome {
                 work.failure.set(error).ok();
             }
-            drop(intake.workers);
             let join = |worker: std::thread::ScopedJoinHandle<'_, Vec<Digest>>| {
                 worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             };

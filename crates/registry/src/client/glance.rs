@@ -49,7 +49,7 @@ impl Client {
         let query = LogQuery {
             registry: heads.pop().flatten(),
             skills: names.iter().cloned().zip(heads).collect(),
-            closure: false,
+            ..LogQuery::default()
         };
         let mut quiet = Quiet(false);
         match self.connect(observer).and_then(|remote| remote.map_or(Ok(()), |it| it.fetch(&query, &[], &mut quiet))) {

@@ -19,7 +19,7 @@ mod sync;
 mod trust;
 mod write;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub use access::{Access, Identity, KeySource};
 pub use download::{Each, Wanted};
 pub use reset::Loss;
 use skillpkg_format::log::{Check, RegistryLog, SkillLog};
-use skillpkg_format::{Digest, Error, ErrorKind, Name, Observer, Result, error};
+use skillpkg_format::{Digest, Error, ErrorKind, Name, Observer, Range, Result, error};
 pub use write::Draft;
 
 use self::cache::Cache;
@@ -35,6 +35,7 @@ use self::history::History;
 use self::trust::Trust;
 use crate::Location;
 use crate::directory::{Directory, Finder};
+use crate::http::Foreseen;
 use crate::remote::Remote;
 use crate::store::Store;
 
@@ -69,6 +70,9 @@ pub struct Client {
     /// Verified logs that the trust store or the cache lacks.
     unsaved: HashSet<Name>,
     registry_unsaved: bool,
+    /// What the next query announces.
+    to_install: BTreeMap<Name, Range>,
+    foreseen: Option<Foreseen>,
 }
 
 impl Client {
@@ -92,6 +96,8 @@ impl Client {
             unsettled: Vec::new(),
             unsaved: HashSet::new(),
             registry_unsaved: false,
+            to_install: BTreeMap::new(),
+            foreseen: None,
         }
     }
 

@@ -119,9 +119,12 @@ impl Packs {
         Some(pack)
     }
 
-    pub fn commit(self, cache: &mut Cache) {
-        if cache.store_tarballs(&self.places) {
-            for path in self.shared.map(|(pack, _)| pack.into_temp_path()).into_iter().chain(self.large) {
+    /// Keeps what has come so far.
+    pub fn commit(&mut self, cache: &mut Cache) {
+        if cache.store_tarballs(&std::mem::take(&mut self.places)) {
+            for path in
+                self.shared.take().map(|(pack, _)| pack.into_temp_path()).into_iter().chain(self.large.drain(..))
+            {
                 path.keep().ok();
             }
         }

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use skillpkg_format::log::{REGISTRY_LOG, RegistryLog};
-use skillpkg_format::{Digest, Error, Name, Observer, Result, bail, error};
+use skillpkg_format::{Digest, Error, Name, Observer, Range, Result, bail, error};
 
 use super::history::{Doubt, History, Verdict, judge_all};
 use super::{Client, Scope};
 use crate::Location;
+use crate::http::Foreseen;
 use crate::remote::{LogQuery, LogTail, LogUpdate, Receiver};
 
 /// A server may lag its repository by a second, so the last refetch waits that out.
@@ -46,9 +47,18 @@ impl Receiver for Exchange<'_, '_> {
             None => bail!(Untrusted, "{} sent a tarball that was not asked for", self.client.location),
         }
     }
+
+    fn foreseen(&mut self, foreseen: Foreseen) {
+        self.client.foreseen = Some(foreseen);
+    }
 }
 
 impl Client {
+    /// Tells the registry, with the next sync, that a [download](Self::download) of `name` in `range` will follow.
+    pub fn announce(&mut self, name: Name, range: Range) {
+        self.to_install.insert(name, range);
+    }
+
     /// Verifies the logs of `names` in one round trip, or in none if this client has them all.
     ///
     /// Offline, one of `names` that is not cached is an error; a dependency that is not cached is left unsynced.
@@ -71,6 +81,12 @@ impl Client {
         observer: &dyn Observer,
     ) -> Result<()> {
         self.identify()?;
+        if let Some(parcels) = &mut parcels
+            && let Some(foreseen) = self.foreseen.take()
+        {
+            let awaited = parcels.awaited().into_iter().collect();
+            foreseen.deliver(awaited, |digest, size, body| parcels.receive(digest, size, body))?;
+        }
         let mut names = names.to_vec();
         let mut restarts = 0;
         loop {
@@ -84,6 +100,8 @@ impl Client {
                 self.accept(&query, LogUpdate { registry: LogTail::Past(Bytes::new()), skills: Vec::new() })?;
             } else {
                 let Some(remote) = self.connect(observer)? else { return Ok(()) };
+                // This frees its connection, and a small server may take only one.
+                self.foreseen = None;
                 let mut exchange = Exchange { client: self, query: &query, parcels: parcels.take(), answered: false };
                 let (fetched, answered) = (remote.fetch(&query, &digests, &mut exchange), exchange.answered);
                 fetched.map_err(|error| self.explain_refusal(error))?;
@@ -131,7 +149,7 @@ impl Client {
         if self.is_offline() && registry.is_none() {
             return Err(self.unusable_offline(&format!("`{REGISTRY_LOG}`"), Some(&self.registry_history)));
         }
-        Ok(LogQuery { registry, skills, closure })
+        Ok(LogQuery { registry, skills, closure, to_install: std::mem::take(&mut self.to_install) })
     }
 
     fn unusable_offline(&self, log: &str, history: Option<&History>) -> Error {

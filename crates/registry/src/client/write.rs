@@ -157,7 +157,7 @@ impl Client {
             (name.clone(), log.and_then(|log| log.head()))
         });
         let skills = heads.collect();
-        let query = LogQuery { registry: self.registry().map(RegistryLog::head), skills, closure: false };
+        let query = LogQuery { registry: self.registry().map(RegistryLog::head), skills, ..LogQuery::default() };
         let skills = draft.submission.skills.into_iter().map(|(name, lines)| (name, past(lines))).collect();
         self.check = Check::Runs;
         self.accept(

@@ -5,73 +5,28 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use flate2::read::GzDecoder;
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use skillpkg_format::log::{Check, RegistryLog, SkillLog};
+use skillpkg_format::log::{Check, SkillLog};
 use skillpkg_format::{Digest, Error, Name, Result, error, text};
 use skillpkg_quality::search::{Document, LONGEST_BODY};
 
 use super::{Directory, Summary};
-use crate::store::Snapshot;
+use crate::store::{Snapshot, Step};
 
 const SKILL_MD: &str = "SKILL.md";
-/// So many skills are read in parallel, and wait in memory to be indexed.
-const READ_TOGETHER: usize = 256;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Position {
-    commit: String,
-    /// Of the registry's id and revoked keys: what can change the meaning of a log that has not changed.
-    authority: Digest,
-}
-
-impl Position {
-    pub fn is_at(&self, snapshot: &Snapshot) -> bool {
-        self.commit == snapshot.commit()
-    }
-}
-
-/// The way from an earlier position to a snapshot.
-pub(super) struct Step<'a> {
-    pub to: Position,
-    /// Whether nothing that was known before holds.
-    pub starts_anew: bool,
-    /// The skills to forget and read again, in order.
-    pub names: Vec<Name>,
-    snapshot: &'a Snapshot,
-    registry: RegistryLog,
-}
-
-impl<'a> Step<'a> {
-    pub fn new(from: Option<&Position>, snapshot: &'a Snapshot) -> Result<Self> {
-        let registry = RegistryLog::read(&snapshot.registry_log()?, Check::Cached)?;
-        let revoked = registry.members().filter_map(|it| Some(it.revoked.as_ref()?.key.to_string()));
-        let mut revoked: Vec<_> = revoked.collect();
-        revoked.sort();
-        let authority = Digest::of(format!("{} {}", registry.id(), revoked.join(" ")));
-
-        let from = from.filter(|position| position.authority == authority);
-        let changed = from.map(|it| snapshot.changed_since(&it.commit)).transpose()?.flatten();
-        let starts_anew = changed.is_none();
-        let names = changed.map_or_else(|| snapshot.names(), Ok)?;
-        snapshot.obtain_many_logs(&names)?;
-        Ok(Self { to: Position { commit: snapshot.commit(), authority }, starts_anew, names, snapshot, registry })
-    }
-
+impl Step<'_> {
     /// What `finish` makes of each skill that can be installed, given its summary and the digest of its tarball.
-    pub fn read<T: Send>(&self, finish: impl Fn(Summary, Digest) -> T + Sync) -> impl Iterator<Item = Result<T>> {
-        self.names.chunks(READ_TOGETHER).flat_map(move |names| {
-            let read = |name| Ok(self.latest(name)?.map(|(summary, digest)| finish(summary, digest)));
-            names.par_iter().map(read).filter_map(Result::transpose).collect::<Vec<_>>()
-        })
-    }
-
-    /// One damaged log must not hide all the other skills.
-    fn latest(&self, name: &Name) -> Result<Option<(Summary, Digest)>> {
-        let text = self.snapshot.skill_log_uncached(name)?;
-        let Ok(log) = SkillLog::read(name.clone(), &text, &self.registry, Check::Cached) else { return Ok(None) };
-        let latest = log.latest().filter(|latest| latest.yanked.is_none());
-        Ok(latest.map(|it| (Summary::of(&log, &it.release, &self.registry), it.release.digest)))
+    pub(super) fn summaries<T: Send>(
+        &self,
+        finish: impl Fn(Summary, Digest) -> T + Sync,
+    ) -> impl Iterator<Item = Result<T>> {
+        // One damaged log must not hide all the other skills.
+        let summarise = move |_: &Name, log: Result<SkillLog>| {
+            let Ok(log) = log else { return Ok(None) };
+            let latest = log.latest().filter(|latest| latest.yanked.is_none());
+            Ok(latest.map(|it| finish(Summary::of(&log, &it.release, &self.registry), it.release.digest)))
+        };
+        self.read(Check::Cached, summarise).filter_map(Result::transpose)
     }
 }
 
@@ -98,13 +53,11 @@ impl Directory {
         if step.starts_anew {
             *self = Self::default();
         }
-        step.names.extend(self.unread.keys().cloned());
-        step.names.sort();
-        step.names.dedup();
+        step.retry(self.unread.keys().cloned());
         step.names.iter().for_each(|name| self.remove(name));
 
         let (mut outcome, mut unread) = (Ok(()), BTreeMap::new());
-        let skills = step.read(|summary, digest| (summary, instructions(snapshot, &digest)));
+        let skills = step.summaries(|summary, digest| (summary, instructions(snapshot, &digest)));
         let skills = skills.map_while(|skill| skill.map_err(|fault| outcome = Err(fault)).ok());
         self.extend(skills.map(|(summary, body)| {
             let body = body.unwrap_or_else(|fault| {

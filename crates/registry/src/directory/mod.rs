@@ -13,10 +13,10 @@ use skillpkg_format::{Error, Name, Result};
 use skillpkg_quality::search::{Document, Index};
 
 pub(crate) use self::disk::DiskFinder;
-use self::follow::Position;
 pub use self::question::{
     Dependent, Dependents, Finder, Found, Match, Query, Similar, SimilarAnswer, SimilarQuery, Summary,
 };
+use crate::store::Position;
 
 /// Up to how many skills a publish may wait for a directory to be built.
 pub const QUICKLY_BUILT: usize = 2000;

@@ -14,10 +14,9 @@ use serde::de::DeserializeOwned;
 use skillpkg_format::{Error, Name};
 use skillpkg_quality::search::{Hit, Index, Occurrence, Totals, name_key, query_terms};
 
-use super::follow::{Position, Step};
 use super::question::plain_tag;
 use super::{Dependent, Found, Match, Query, Summary};
-use crate::store::Snapshot;
+use crate::store::{Position, Snapshot, Step};
 
 const SCHEMA: &str = "
     DROP TABLE IF EXISTS state;
@@ -151,7 +150,7 @@ impl<'a> Tables<'a> {
         } else {
             step.names.chunks(INDEXED_TOGETHER).try_for_each(|names| self.remove(names))?;
         }
-        let mut summaries = step.read(|summary, _| (to_json(&summary), summary)).peekable();
+        let mut summaries = step.summaries(|summary, _| (to_json(&summary), summary)).peekable();
         while summaries.peek().is_some() {
             self.add(summaries.by_ref().take(INDEXED_TOGETHER))?;
         }

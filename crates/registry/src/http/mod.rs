@@ -4,6 +4,7 @@
 
 pub(crate) mod files;
 mod find;
+mod foreseen;
 pub mod reports;
 pub(crate) mod retry;
 
@@ -24,6 +25,7 @@ use ureq::typestate::{AgentScope, WithBody};
 use ureq::{Agent, Body, RequestBuilder, SendBody};
 use url::Url;
 
+pub use self::foreseen::Foreseen;
 use self::retry::Failure;
 use crate::directory::Finder;
 use crate::remote::{LogQuery, Receiver, Remote, Submission};
@@ -172,8 +174,12 @@ impl HttpRemote {
         }
         let mut reply = Decoder::new(BufReader::with_capacity(READ_BUFFER_BYTES, body.into_reader()))?;
         let update = reply.logs()?;
-        if progress.query.take().is_some() {
+        if let Some(query) = progress.query.take() {
             receiver.logs(update)?;
+            if !query.to_install.is_empty() && packages.is_empty() {
+                receiver.foreseen(Foreseen(reply));
+                return Ok(true);
+            }
         }
         while let Some((digest, size)) = reply.package()? {
             if !progress.missing.contains(&digest) {

@@ -62,7 +62,7 @@ impl Weighter<Oid, Arc<Tree>> for ByMemory {
 
 impl Weighter<Oid, Arc<LogFile>> for ByMemory {
     fn weight(&self, _: &Oid, log: &Arc<LogFile>) -> u64 {
-        (PER_ITEM + log.text().len() * 5 / 4) as u64
+        (PER_ITEM + log.text().len() * 3 / 2) as u64
     }
 }
 

@@ -13,7 +13,7 @@ use super::tree::Tree;
 
 impl Snapshot {
     /// The skills whose log is new, other or gone since `commit`; `None` if the repository lacks that commit.
-    pub fn changed_since(&self, commit: &str) -> Result<Option<Vec<Name>>> {
+    pub(super) fn changed_since(&self, commit: &str) -> Result<Option<Vec<Name>>> {
         let earlier = commit.parse::<Oid>().ok().and_then(|commit| self.store.snapshot_at(commit).ok());
         let Some(earlier) = earlier else { return Ok(None) };
         let (old, new) = (self.folder(&earlier.root, b"index")?, self.folder(&self.root, b"index")?);

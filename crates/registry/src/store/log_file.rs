@@ -7,6 +7,7 @@ use bytes::Bytes;
 use skillpkg_format::log::{Check, Head, Line, RegistryLog, SkillAction};
 use skillpkg_format::{Digest, Name, Result};
 
+use super::foresee::Offer;
 use crate::remote::LogTail;
 
 /// The default is a log that does not exist.
@@ -16,6 +17,7 @@ pub(crate) struct LogFile {
     /// Each whole line's hash, and the offset just past its line feed.
     lines: OnceLock<Vec<(Digest, usize)>>,
     dependencies: OnceLock<Vec<Name>>,
+    pub(super) offers: OnceLock<Vec<Offer>>,
     registry: OnceLock<Result<Arc<RegistryLog>>>,
 }
 

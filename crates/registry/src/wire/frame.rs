@@ -17,6 +17,7 @@ pub(super) const EMPTY_STREAM_BYTES: u64 = (MAGIC.len() + 1 + HEADER_BYTES) as u
 pub(super) enum Tag {
     Log = b'L',
     Closure = b'C',
+    Install = b'I',
     Past = b'P',
     Whole = b'W',
     LogsEnd = b'-',
@@ -26,8 +27,17 @@ pub(super) enum Tag {
 }
 
 impl Tag {
-    const ALL: [Self; 8] =
-        [Self::Log, Self::Closure, Self::Past, Self::Whole, Self::LogsEnd, Self::Package, Self::Error, Self::End];
+    const ALL: [Self; 9] = [
+        Self::Log,
+        Self::Closure,
+        Self::Install,
+        Self::Past,
+        Self::Whole,
+        Self::LogsEnd,
+        Self::Package,
+        Self::Error,
+        Self::End,
+    ];
 }
 
 pub(super) struct Frame {
