@@ -18,14 +18,16 @@ pub(super) struct Folder<'a> {
     file: Option<File>,
 }
 
-/// Makes the folder `path` and lets `fill` write it. A failure leaves no folder.
-pub(super) fn create(path: &Path, fill: impl FnOnce(&mut Folder) -> Result<Contents>) -> Result<Contents> {
+/// Makes the folder `path` and lets `write` fill it. A failure leaves no folder.
+pub(super) fn create(path: &Path, write: impl FnOnce(&mut Folder) -> Result<Contents>) -> Result<Contents> {
     fs_err::create_dir(path)?;
+    fill(path, write).inspect_err(|_| drop(fs_err::remove_dir_all(path)))
+}
+
+pub(super) fn fill(path: &Path, write: impl FnOnce(&mut Folder) -> Result<Contents>) -> Result<Contents> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::open(path, flags, Mode::empty())
-        .map_err(|fault| cannot_write(path, fault))
-        .and_then(|handle| fill(&mut Folder { path, handle, file: None }))
-        .inspect_err(|_| drop(fs_err::remove_dir_all(path)))
+    let handle = rustix::fs::open(path, flags, Mode::empty()).map_err(|fault| cannot_write(path, fault))?;
+    write(&mut Folder { path, handle, file: None })
 }
 
 fn cannot_write(path: &Path, fault: impl Into<io::Error>) -> Error {

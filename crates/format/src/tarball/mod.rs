@@ -27,7 +27,7 @@ pub use self::check::{
     MAX_PACKED_BYTES, MAX_PATH_BYTES, MAX_PATH_DEPTH, MAX_UNPACKED_BYTES, check_path,
 };
 pub use self::pack::{Packed, pack};
-pub use self::unpack::{describe, has_long_names, inspect, instructions, unpack};
+pub use self::unpack::{describe, has_long_names, inspect, instructions, unpack, unpack_into};
 use crate::lock::PythonNeeds;
 use crate::log::Release;
 use crate::skill::Manifest;

@@ -26,6 +26,11 @@ pub fn unpack(tarball: impl Read, dest: &Path) -> Result<Contents> {
     folder::create(dest, |folder| read(tarball, folder))
 }
 
+/// As [`unpack`], into an empty folder, which its maker must remove after a failure.
+pub fn unpack_into(tarball: impl Read, folder: &Path) -> Result<Contents> {
+    folder::fill(folder, |folder| read(tarball, folder))
+}
+
 /// As [`inspect`], with the self-contained schemas of the skill.
 pub fn describe(tarball: impl Read) -> Result<(Contents, Interface)> {
     let mut schemas = Schemas::default();

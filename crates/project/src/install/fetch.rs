@@ -2,70 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use skillpkg_format::installed::{Installed, InstalledSkill, LinkMode};
-use skillpkg_format::lock::{Lock, LockedRegistry, LockedSkill, Source};
-use skillpkg_format::tarball::{self, Contents, FileRecord};
-use skillpkg_format::{Digest, ErrorKind, Kind, Name, Result};
-use skillpkg_registry::client::Wanted;
+use skillpkg_format::lock::{Lock, LockedRegistry, LockedSkill};
+use skillpkg_format::{Digest, ErrorKind, Name, Result};
 
 use super::InstallOptions;
 use super::shelf::Shelf;
 use super::stage::Stage;
+use super::unpack::{Destination, Download, Unpacked};
 use crate::Session;
 use crate::registries::Confirmed;
+
+/// From this many downloads on, a thread makes their folders while the registry answers.
+const WORTH_PREPARING: usize = 8;
 
 pub struct Fetched {
     pub skills: BTreeMap<Name, InstalledSkill>,
     /// For each skill of the lock in turn, what its registry says.
     pub confirmed: Vec<Option<Confirmed>>,
-}
-
-/// What the record keeps of a skill's files.
-#[derive(serde::Serialize, serde::Deserialize)]
-pub struct Unpacked {
-    pub kind: Kind,
-    pub has_skill_md: bool,
-    pub files: Vec<FileRecord>,
-    #[serde(default)]
-    pub env_keys: Vec<String>,
-}
-
-impl From<Contents> for Unpacked {
-    fn from(contents: Contents) -> Self {
-        let Contents { manifest, files } = contents;
-        Self { kind: manifest.kind, has_skill_md: manifest.skill_md.is_some(), files, env_keys: manifest.env_keys }
-    }
-}
-
-impl Unpacked {
-    fn installed(self, locked: &LockedSkill, link_mode: LinkMode) -> (Name, InstalledSkill) {
-        let Self { kind, has_skill_md, files, env_keys } = self;
-        let skill = InstalledSkill {
-            locked: locked.clone(),
-            kind,
-            has_skill_md,
-            link_mode,
-            yanked: None,
-            deprecated: None,
-            files,
-            env_keys,
-            venv: None,
-        };
-        (locked.name.clone(), skill)
-    }
-}
-
-/// A missing skill that comes from a registry.
-struct Download<'a> {
-    skill: &'a LockedSkill,
-    registry: Digest,
-    digest: Digest,
-    /// Its files, if the shelf had them already. They are then linked.
-    shelved: Option<Unpacked>,
-    contents: OnceLock<Contents>,
 }
 
 impl Session<'_> {
@@ -101,14 +57,13 @@ impl Session<'_> {
         if !missing.is_empty() {
             stage.make()?;
         }
-        let (stage, observer, mode) = (&*stage, self.observer, options.link_mode.unwrap_or_default());
+        let (observer, mode) = (self.observer, options.link_mode.unwrap_or_default());
         observer.begin("Installing", missing.len());
         let (mut skills, mut downloads, mut sources) = (BTreeMap::new(), Vec::new(), Vec::new());
         for &skill in missing {
-            if let Source::Registry { id, digest, .. } = skill.source {
-                downloads.push(Download { skill, registry: id, digest, shelved: None, contents: OnceLock::new() });
-            } else {
-                sources.push((skill, stage.skill(&skill.name)));
+            match Download::of(skill) {
+                Some(download) => downloads.push(download),
+                None => sources.push((skill, stage.skill(&skill.name))),
             }
         }
         if !sources.is_empty() {
@@ -119,79 +74,61 @@ impl Session<'_> {
         }
         let shelf =
             (mode != LinkMode::Copy && !downloads.is_empty()).then(|| Shelf::open(&self.access().home, options.force));
-        let shelf = shelf.transpose()?;
-        let link = |shelf: &Shelf, skill: &LockedSkill, files: &Unpacked| {
-            shelf.link(skill, files, mode, &stage.skill(&skill.name))
-        };
-        if let Some(shelf) = &shelf {
+        let destination = Destination { stage, shelf: shelf.transpose()?, mode };
+        if destination.shelf.is_some() {
             // Links into one folder are made one at a time, so they are spread among the looks.
-            downloads.par_iter_mut().try_for_each(|Download { skill, shelved, .. }| {
-                *shelved = shelf.find(skill);
-                shelved.iter().try_for_each(|files| link(shelf, skill, files))
-            })?;
+            downloads.par_iter_mut().try_for_each(|download| destination.link_if_shelved(download))?;
         }
 
         self.registries.hold_to(lock);
-        let mut failure = None;
         for registry in lock.registries.iter().filter(|registry| lock.registry(registry.id) == Some(registry)) {
-            let check = lock.names_from(registry.id);
-            let needed: Vec<_> =
-                downloads.iter().filter(|it| it.registry == registry.id && it.shelved.is_none()).collect();
-            let wanted: Vec<_> =
-                needed.iter().map(|it| Wanted { name: it.skill.name.clone(), digest: it.digest }).collect();
-            let unpack = |index: usize, tarball: &mut dyn Read| {
-                let Download { skill, contents, .. } = needed[index];
-                let folder = shelf.as_ref().map_or_else(|| Ok(stage.skill(&skill.name)), |shelf| shelf.draft(skill))?;
-                let unpacked =
-                    tarball::unpack(tarball, &folder).map_err(|error| error.context(format!("`{}`", skill.name)))?;
-                contents.get_or_init(|| unpacked);
-                Ok(())
-            };
-            if !check.is_empty() {
-                let client = self.client(&registry.name)?;
-                if let Err(error) = client.download(&check, &wanted, &unpack, observer) {
-                    if check.iter().any(|name| client.log(name).is_none()) {
-                        return Err(error);
-                    }
-                    let outage = self.outage.clone().filter(|_| error.kind == ErrorKind::NotFound);
-                    failure = Some((registry.id, outage.unwrap_or(error)));
-                    break;
-                }
-            }
+            let needed: Vec<_> = downloads.iter().filter(|it| it.is_needed_from(registry.id)).collect();
+            self.download(lock, registry, &needed, &destination)?;
         }
-        if let Some((id, error)) = failure {
-            // A lock that the signed logs contradict is the cause; the tarball that is not there only follows from it.
-            let from_there = lock.skills.iter().filter(|skill| skill.source.registry() == Some(id));
-            return Err(from_there
-                .filter_map(|skill| self.registries.confirm(lock, skill).err())
-                .next()
-                .unwrap_or(error));
-        }
-
         let confirmed =
             lock.skills.iter().map(|skill| self.registries.confirm(lock, skill)).collect::<Result<Vec<_>>>()?;
-        let finish = |Download { skill, shelved, contents, .. }: Download| {
-            let unpacked = match (shelved, contents.into_inner()) {
-                (Some(shelved), _) => shelved,
-                (None, contents) => {
-                    let contents = contents.expect("a finished download has handed over every tarball");
-                    let index = lock.skills.partition_point(|other| other.name < skill.name);
-                    let release = &confirmed[index].as_ref().expect("a registry skill is confirmed").published.release;
-                    contents.check_release(&skill.name.base(), release)?;
-                    let unpacked = Unpacked::from(contents);
-                    if let Some(shelf) = &shelf {
-                        shelf.keep(skill, &unpacked)?;
-                        link(shelf, skill, &unpacked)?;
-                    }
-                    unpacked
-                }
-            };
-            Ok(unpacked.installed(skill, mode))
+        let finish = |download: Download| {
+            let skill = download.skill;
+            let index = lock.skills.partition_point(|other| other.name < skill.name);
+            let release = &confirmed[index].as_ref().expect("a registry skill is confirmed").published.release;
+            Ok(destination.finish(download, release)?.installed(skill, mode))
         };
-        skills.extend(match shelf {
+        skills.extend(match destination.shelf {
             Some(_) => downloads.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?,
             None => downloads.into_iter().map(finish).collect::<Result<_>>()?,
         });
         Ok(Fetched { skills, confirmed })
+    }
+
+    /// Unpacks `needed`, and brings up to date the logs of all that `lock` has from `registry`.
+    fn download(
+        &mut self,
+        lock: &Lock,
+        registry: &LockedRegistry,
+        needed: &[&Download],
+        destination: &Destination,
+    ) -> Result<()> {
+        let (check, observer) = (lock.names_from(registry.id), self.observer);
+        if check.is_empty() {
+            return Ok(());
+        }
+        let wanted: Vec<_> = needed.iter().map(|download| download.wanted()).collect();
+        let unpack = |index: usize, tarball: &mut dyn Read| destination.unpack(needed[index], tarball);
+        let client = self.client(&registry.name)?;
+        let outcome = std::thread::scope(|scope| {
+            if needed.len() >= WORTH_PREPARING {
+                scope.spawn(|| needed.iter().for_each(|download| _ = destination.folder(download)));
+            }
+            client.download(&check, &wanted, &unpack, observer)
+        });
+        let Err(error) = outcome else { return Ok(()) };
+        if check.iter().any(|name| client.log(name).is_none()) {
+            return Err(error);
+        }
+        // A lock that the signed logs contradict is the cause; the tarball that is not there only follows from it.
+        for skill in lock.skills.iter().filter(|skill| skill.source.registry() == Some(registry.id)) {
+            self.registries.confirm(lock, skill)?;
+        }
+        Err(self.outage.clone().filter(|_| error.kind == ErrorKind::NotFound).unwrap_or(error))
     }
 }

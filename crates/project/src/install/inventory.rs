@@ -13,6 +13,7 @@ use super::inspect;
 /// Below this many skills, starting threads costs more than it saves.
 pub const WORTH_THREADS: usize = 64;
 
+#[derive(Default)]
 pub struct Inventory {
     /// An unreadable record counts as none: installing adopts the folders that match. So does one whose folder is gone.
     pub record: Option<Installed>,
@@ -22,20 +23,26 @@ pub struct Inventory {
     pub untouched: Vec<bool>,
 }
 
+/// The fields of an [`Inventory`], while its record is still shared.
+type Findings = (Option<Arc<Installed>>, bool, Vec<bool>);
+
 /// An [`Inventory`] that is being taken.
 pub struct Taking {
     pub began: Timestamp,
     believed: mpsc::Receiver<Arc<Installed>>,
-    rest: JoinHandle<(Option<Arc<Installed>>, bool, Vec<bool>)>,
+    /// Absent if the environment has no folder.
+    rest: Option<JoinHandle<Findings>>,
 }
 
 impl Taking {
     pub fn start(layout: &Layout, env: &Name) -> Self {
         let (layout, env, (early, believed)) = (layout.clone(), env.clone(), mpsc::channel());
         let began = Timestamp::now();
+        if !layout.env(&env).exists() {
+            return Self { began, believed, rest: None };
+        }
         let rest = std::thread::spawn(move || {
-            let read = || Installed::read(&layout.state(&env)).ok().flatten().map(Arc::new);
-            let record = layout.env(&env).exists().then(read).flatten();
+            let record = Installed::read(&layout.state(&env)).ok().flatten().map(Arc::new);
             let is_believed = |it: &&Arc<Installed>| inspect::is_believed(it.checked, &it.place, &layout);
             let Some(believed) = record.as_ref().filter(is_believed) else { return (record, false, Vec::new()) };
             _ = early.send(believed.clone());
@@ -50,14 +57,14 @@ impl Taking {
             };
             (record, true, untouched)
         });
-        Self { began, believed, rest }
+        Self { began, believed, rest: Some(rest) }
     }
 
     /// Ends it. If the record is believed, `meanwhile` sees it while the folders are still being looked at.
     pub fn finish<T>(self, meanwhile: impl FnOnce(&Installed) -> T) -> (Inventory, Option<T>) {
+        let Some(rest) = self.rest else { return Default::default() };
         let seen = self.believed.recv().ok().map(|record| meanwhile(&record));
-        let (record, is_believed, untouched) =
-            self.rest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (record, is_believed, untouched) = rest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         (Inventory { record: record.map(Arc::unwrap_or_clone), is_believed, untouched }, seen)
     }
 }

@@ -11,6 +11,7 @@ mod shelf;
 mod stage;
 mod survey;
 mod swap;
+mod unpack;
 mod yanks;
 
 use std::collections::BTreeMap;

@@ -17,8 +17,8 @@ use skillpkg_format::{Error, Result, error, key, tarball};
 use skillpkg_registry::Home;
 use tempfile::TempDir;
 
-use super::fetch::Unpacked;
 use super::inspect;
+use super::unpack::Unpacked;
 
 const ROOT: &str = "unpacked/v1";
 const FILES: &str = "files";
