@@ -56,7 +56,7 @@ def parse_args() -> argparse.Namespace:
     sizes, scenarios = list(map(str, workload.SIZES)), [*SCENARIOS, "memory", "publish"]
     for flag, choices in ("--tools", PEERS), ("--sizes", sizes), ("--scenarios", scenarios):
         parser.add_argument(flag, nargs="+", choices=choices, default=choices)
-    parser.add_argument("--runs", type=int, default=7, help="runs per cell; the median is reported")
+    parser.add_argument("--runs", type=int, default=21, help="runs per cell; the median is reported")
     parser.add_argument("--rtt", type=float, default=0, metavar="MS", help="round-trip delay to add")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--work", type=Path, default=TARGET / "bench", metavar="DIR", help="keeps peers and workload")
