@@ -225,6 +225,22 @@ fn the_printed_config_starts_the_same_server_from_any_folder() {
 }
 
 #[test]
+fn a_function_with_a_broken_schema_is_neither_listed_nor_found_and_that_is_said_once() {
+    let world = world_with([echo("echo@1.0.0")]);
+    let parameters = json!({ "type": "object", "properties": { "id": { "type": "text" } } });
+    echo("broken@1.0.0").key("parameters", parameters).write_to(&world.project.join("broken"));
+    world.run(["install", "./broken"]).ok();
+    let mut client = Mcp::spawn(world.skillpkg(["serve"]).stderr(std::process::Stdio::piped()), NEW);
+    assert_eq!([client.names("tools"), client.names("tools")], [["echo"], ["echo"]]);
+    drop(client.process.stdin.take());
+    let said = std::io::read_to_string(client.process.stderr.take().unwrap()).unwrap();
+    assert_eq!(said.matches("`parameters` of `broken`").count(), 1, "{said}");
+
+    let mut client = Mcp::start(&world, NEW, &["--discover"]);
+    assert_eq!(client.call("find_skills", json!({ "query": "broken" }))["data"]["skills"], json!([]));
+}
+
+#[test]
 fn only_limits_what_is_listed_called_and_read() {
     let world = world_with([echo("echo@1.0.0"), echo("hidden@1.0.0"), Skill::new("guide@1.0.0")]);
     world.run(["serve", "--only", "ecko"]).failed().says("did you mean `echo`?");

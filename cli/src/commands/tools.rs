@@ -1,5 +1,5 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use skillpkg_format::{Name, Observer, Result, error};
+use skillpkg_format::{Name, Result, error};
 use skillpkg_runtime::tools::{self, Format};
 
 use crate::context::Context;
@@ -27,8 +27,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (project, env) = args.env.read(context)?;
     let catalog = skillpkg_ops::inspect(&project, &env, &context.host(&project))?.loaded();
-    let warn = |fault: skillpkg_format::Error| context.ui.warn(fault.context("a skill is left out"));
-    let mut offered: Vec<_> = tools::offered_or_why_not(&catalog).flat_map(|tool| tool.map_err(warn)).collect();
+    let mut offered = tools::offered(catalog.skills(), context.ui);
     if let Some(unknown) = args.only.iter().find(|name| offered.iter().all(|tool| tool.skill != **name)) {
         return Err(error!(NotFound, "`{}` offers no function skill named `{unknown}`", env.name)
             .hint(format!("`skillpkg list{}` shows each skill's kind", env.option()))

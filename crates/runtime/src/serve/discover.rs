@@ -73,7 +73,8 @@ struct Open {
 pub async fn find(server: &Server, arguments: Value, trace: Option<String>) -> Envelope {
     let outcome = async {
         let Find { query } = parse(arguments)?;
-        let search = move |offer: &Offer| Ok(offer.search(&query, MOST_FOUND).map(|it| define(offer, it)).collect());
+        let search =
+            move |offer: &Offer| Ok(offer.search(&query, MOST_FOUND).filter_map(|it| define(offer, it)).collect());
         let skills: Vec<Value> = server.reading(search).await.map_err(failure)?;
         let summary = format!("found {}", text::count(skills.len(), "skill"));
         Ok((json!({ "skills": skills }), summary))
@@ -107,7 +108,8 @@ async fn open(server: &Server, skill: &Skill, arguments: Value) -> Result<(Value
     Ok((server.reading(read).await.map_err(failure)?, summary))
 }
 
-fn define(offer: &Offer, skill: &Arc<Skill>) -> Value {
+/// `None` for a function that is too broken to be called.
+fn define(offer: &Offer, skill: &Arc<Skill>) -> Option<Value> {
     let mut found = match offer.tools().iter().find(|tool| tool.skill == *skill.name()) {
         Some(tool) => json!({
             "name": tool.name,
@@ -115,6 +117,7 @@ fn define(offer: &Offer, skill: &Arc<Skill>) -> Value {
             "input_schema": tool.input_schema,
             "output_schema": tool.output_schema,
         }),
+        None if skill.is_function() => return None,
         None => {
             let path = json!({ "type": "string", "description": "A file of the skill", "default": SKILL_MD });
             json!({
@@ -125,7 +128,7 @@ fn define(offer: &Offer, skill: &Arc<Skill>) -> Value {
         }
     };
     found["kind"] = json!(skill.deployed.installed.kind);
-    found
+    Some(found)
 }
 
 fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T, Failure> {

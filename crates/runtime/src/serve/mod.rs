@@ -68,7 +68,7 @@ impl Server {
         };
         let only = (!settings.only.is_empty()).then(|| settings.only.iter().map(find).collect()).transpose()?;
         Ok(Arc::new(Self {
-            offer: Mutex::new(Arc::new(Offer::new(catalog.clone(), only.as_ref()))),
+            offer: Mutex::new(Arc::new(Offer::new(catalog.clone(), only.as_ref(), settings.observer.clone()))),
             runtime,
             only,
             discover: settings.discover,
@@ -119,7 +119,8 @@ impl Server {
         let catalog = self.runtime.catalog().await;
         let mut offer = locked(&self.offer);
         if !Arc::ptr_eq(&offer.catalog, &catalog) {
-            let old = std::mem::replace(&mut *offer, Arc::new(Offer::new(catalog, self.only.as_ref())));
+            let new = Offer::new(catalog, self.only.as_ref(), self.observer.clone());
+            let old = std::mem::replace(&mut *offer, Arc::new(new));
             if !offer.has_skills_of(&old) {
                 self.changes.send_replace(());
             }

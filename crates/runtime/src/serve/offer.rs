@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use skillpkg_format::Name;
+use skillpkg_format::{Name, Observer};
 use skillpkg_quality::search::{Document, Index};
 
 use super::documents::Documents;
+use super::mcp::ToolList;
 use crate::tools::{self, Tool};
 use crate::{Catalog, Skill};
 
@@ -15,18 +16,20 @@ pub struct Offer {
     /// Those that can be called or read, sorted by name.
     pub skills: Vec<Arc<Skill>>,
     tools: OnceLock<Vec<Tool>>,
+    pub mcp_tools: OnceLock<ToolList>,
     index: OnceLock<Index>,
+    observer: Arc<dyn Observer + Send>,
 }
 
 impl Offer {
-    pub fn new(catalog: Arc<Catalog>, only: Option<&BTreeSet<Name>>) -> Self {
+    pub fn new(catalog: Arc<Catalog>, only: Option<&BTreeSet<Name>>, observer: Arc<dyn Observer + Send>) -> Self {
         let skills = catalog
             .offered()
             .filter(|it| it.is_function() || it.deployed.installed.has_skill_md)
             .filter(|it| only.is_none_or(|only| only.contains(it.name())))
             .cloned()
             .collect();
-        Self { catalog, skills, tools: OnceLock::new(), index: OnceLock::new() }
+        Self { catalog, skills, tools: OnceLock::new(), mcp_tools: OnceLock::new(), index: OnceLock::new(), observer }
     }
 
     pub fn has_skills_of(&self, other: &Self) -> bool {
@@ -39,8 +42,9 @@ impl Offer {
     }
 
     pub fn tools(&self) -> &[Tool] {
-        let is_served = |tool: &Tool| self.skill(tool.skill.as_str()).is_some();
-        self.tools.get_or_init(|| tools::offered(&self.catalog).into_iter().filter(is_served).collect())
+        let served =
+            self.catalog.skills().filter(|it| it.manifest().is_none() || self.skill(it.name().as_str()).is_some());
+        self.tools.get_or_init(|| tools::offered(served, &*self.observer))
     }
 
     /// The skills that have a `SKILL.md`.

@@ -10,12 +10,13 @@ mod output;
 mod tests;
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 pub(crate) use loosen::object_root;
 use serde_json::{Value, json};
 use skillpkg_format::{Error, Name, Observer, Result, bail, error, text};
 
-use crate::{Catalog, Skill};
+use crate::Skill;
 
 const LONGEST_NAME: usize = 64;
 /// The fewest tools that a vendor is known to stop at.
@@ -68,15 +69,11 @@ pub fn skill_name(tool_name: &str) -> &str {
     tool_name.strip_prefix('_').unwrap_or(tool_name)
 }
 
-/// The function skills that agents should be shown, sorted by name.
-pub fn offered(catalog: &Catalog) -> Vec<Tool> {
-    offered_or_why_not(catalog).flatten().collect()
-}
-
-/// As [`offered`], with an error in place of each skill that is too broken to be called.
-pub fn offered_or_why_not(catalog: &Catalog) -> impl Iterator<Item = Result<Tool>> {
-    let functions = catalog.skills().filter(|skill| skill.is_function());
-    functions.filter(|skill| skill.is_offered() || skill.manifest().is_none()).map(|skill| Tool::of(skill))
+/// The functions among `skills` that agents should be shown. It warns of those that are too broken to be called.
+pub fn offered<'a>(skills: impl Iterator<Item = &'a Arc<Skill>>, observer: &dyn Observer) -> Vec<Tool> {
+    let warn = |fault: Error| observer.warn(fault.context("a skill is left out"));
+    let wanted = skills.filter(|skill| skill.is_function() && (skill.is_offered() || skill.manifest().is_none()));
+    wanted.flat_map(|skill| Tool::of(skill).map_err(warn)).collect()
 }
 
 impl Tool {

@@ -7,7 +7,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, GetPromptRequestParams, GetPromptResponse,
     GetSkillRequestParams, GetSkillResult, Implementation, ListPromptsResult, ListResourcesResult, ListSkillsResult,
     ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-    ServerCapabilities, ServerConfig, SubscriptionFilter,
+    ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -23,6 +23,8 @@ use crate::serve::{Server, trace};
 type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
 type Answer<T> = Result<T, ErrorData>;
+/// Cheap to copy, as the copies share their schemas.
+pub type ToolList = Answer<Vec<Tool>>;
 
 /// One for each session, or for each request where there are no sessions.
 pub struct Handler {
@@ -55,9 +57,11 @@ impl ServerHandler for Handler {
     async fn list_tools(&self, page: Page, _: Context) -> Answer<ListToolsResult> {
         only_page(page)?;
         let offer = self.server.offer().await;
-        let tools = self.server.listed(&offer).iter().map(|tool| serde_json::from_value(tool.for_mcp()));
-        let tools = tools.collect::<Result<_, _>>().map_err(|fault| ErrorData::internal_error(fault.to_string(), None));
-        Ok(ListToolsResult::with_all_items(tools?))
+        let tools = offer.mcp_tools.get_or_init(|| {
+            let tools = self.server.listed(&offer).iter().map(|tool| serde_json::from_value(tool.for_mcp()));
+            tools.collect::<Result<_, _>>().map_err(|fault| ErrorData::internal_error(fault.to_string(), None))
+        });
+        Ok(ListToolsResult::with_all_items(tools.clone()?))
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {

@@ -24,6 +24,7 @@ use tokio::net::UnixStream;
 use tokio_util::sync::CancellationToken;
 
 use self::handler::Handler;
+pub use self::handler::ToolList;
 use super::{LARGEST_MESSAGE, Server};
 
 /// An agent may think, or wait for its user, for a long time between two calls.
