@@ -12,6 +12,12 @@ const MASK: &str = "***";
 /// Masking a shorter value, such as `1` or `true`, would garble the text and protect nothing.
 const SHORTEST: usize = 6;
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// Python's `quote` leaves slashes as they are, and JavaScript's `encodeURIComponent` five other signs.
+const ENCODINGS: [&AsciiSet; 3] = [
+    ESCAPED_IN_URLS,
+    &ESCAPED_IN_URLS.remove(b'/'),
+    &ESCAPED_IN_URLS.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')'),
+];
 
 /// The texts to hide, longest first.
 #[derive(Clone)]
@@ -29,7 +35,9 @@ impl Masks {
         let lines = secrets.into_iter().flat_map(str::lines).map(str::trim).filter(|line| line.len() >= SHORTEST);
         let spellings = |line: &str| {
             let quoted = line.replace('\\', r"\\").replace('"', r#"\""#);
-            [line.to_owned(), quoted, utf8_percent_encode(line, ESCAPED_IN_URLS).to_string()]
+            let in_urls = ENCODINGS.map(|escaped| utf8_percent_encode(line, escaped).to_string());
+            let in_form = in_urls[0].replace("%20", "+");
+            [line.to_owned(), quoted, in_form].into_iter().chain(in_urls)
         };
         let mut texts: Vec<_> = lines.flat_map(spellings).collect();
         texts.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
@@ -63,6 +71,13 @@ impl Masks {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_in_each_usual_url_encoding() {
+        // By `quote` with and without `safe=""`, `urlencode` and `encodeURIComponent`.
+        let text = "a%2Fb%2Bc%20d%21 a/b%2Bc%20d%21 a%2Fb%2Bc+d%21 a%2Fb%2Bc%20d!";
+        assert_eq!(Masks::new(["a/b+c d!"]).apply(text.into()), "*** *** *** ***");
+    }
 
     #[test]
     fn a_secret_is_hidden_however_the_text_is_split() {
