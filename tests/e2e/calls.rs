@@ -167,10 +167,25 @@ fn a_secret_comes_from_the_variable_that_the_project_names() {
     let world = world.variable("API_KEY", "not granted");
     assert_eq!(code(&world.call("search", json!({}), &[])), "DEPENDENCY_MISSING");
     world.refused(["grant", "search", "--secret", "API_KEY=sk-value"]).says("never a value");
+    world
+        .variable("ACME_KEY", "AB12CD")
+        .refused(["grant", "search", "--secret", "API_KEY=AB12CD"])
+        .says("never a value");
     world.run(["grant", "search", "--secret", "API_KEY=ACME_KEY"]).ok();
     assert_eq!(code(&world.call("search", json!({}), &[])), "DEPENDENCY_MISSING");
     assert_eq!(code(&world.variable("ACME_KEY", "").call("search", json!({}), &[])), "DEPENDENCY_MISSING");
     assert_eq!(world.variable("ACME_KEY", "granted").call("search", json!({}), &[])["data"], "granted");
+}
+
+#[test]
+fn a_grant_covers_what_a_canary_asks_for() {
+    let world = with([Skill::function("echo@1.0.0", ECHO)]).variable("KEY", "sesame");
+    let asking =
+        Skill::function("echo@2.0.0", ECHO).key("level", json!("medium")).key("permissions", json!(["network"]));
+    world.publish([asking.key("dependencies", json!({ "env_keys": ["KEY"] }))]).ok();
+    world.run(["cutover", "echo", "--to", "echo@2.0.0", "--percent", "100"]).ok().says("run `skillpkg grant echo`");
+    world.run(["grant", "echo"]).ok();
+    assert_eq!(world.call("echo", json!({}), &[])["meta"]["version"], "2.0.0");
 }
 
 #[test]

@@ -33,13 +33,23 @@ pub fn grant(
     host: &Host,
     dry_run: bool,
 ) -> Result<Granted> {
-    let manifest = installed_manifest(session, name)?;
+    let mut manifest = installed_manifest(session, name)?;
     if manifest.kind != Kind::Function {
         return Err(error!(Invalid, "`{name}` is not a function skill, so a grant would have no effect")
             .hint("grants go to the skill that is called; they cover the libraries that it imports"));
     }
-    let asks_network =
-        manifest.permissions.contains(&Permission::Network) || matches!(manifest.entry, Some(Entry::Url(_)));
+    let needs_network =
+        |it: &Manifest| it.permissions.contains(&Permission::Network) || matches!(it.entry, Some(Entry::Url(_)));
+    let mut asks_network = needs_network(&manifest);
+    // A canary runs under its skill's grant.
+    for canary in session.existing_lock()?.skills.iter().filter(|it| it.name.is_canary() && it.name.base() == *name) {
+        let mut canary = installed_manifest(session, &canary.name)?;
+        asks_network |= needs_network(&canary);
+        manifest.level = manifest.level.max(canary.level);
+        manifest.permissions.extend(canary.permissions);
+        canary.env_keys.retain(|key| !manifest.env_keys.contains(key));
+        manifest.env_keys.extend(canary.env_keys);
+    }
     let as_asked = *request == GrantRequest::default();
 
     let mut grant = session.grant_to_edit(name, scope);
@@ -100,7 +110,9 @@ fn installed_manifest(session: &Session, name: &Name) -> Result<Manifest> {
 fn variables_of<'a>(secret: &'a str, host: &Host) -> Result<(&'a str, &'a str)> {
     let (key, variable) = secret.split_once('=').unwrap_or((secret, secret));
     let is_name = !variable.is_empty() && variable.chars().all(|it| matches!(it, 'A'..='Z' | '0'..='9' | '_'));
-    if key.is_empty() || !(is_name || host.variables.contains_key(variable)) {
+    // A value can look like a name, and a shell puts it there for `KEY=$VARIABLE`.
+    let is_value = secret.contains('=') && host.variables.values().any(|value| value == variable);
+    if key.is_empty() || !((is_name && !is_value) || host.variables.contains_key(variable)) {
         return Err(error!(Invalid, "`--secret` takes the names of variables, never a value")
             .hint("write `--secret API_KEY=ACME_API_KEY`"));
     }
