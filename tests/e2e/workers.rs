@@ -105,6 +105,15 @@ fn python_failures_and_bad_results_get_their_codes() {
 }
 
 #[test]
+fn a_missing_grant_is_not_blamed_for_a_failure_whose_cause_is_known() {
+    let world = world_with([python_probe().key("permissions", json!(["network"]))]);
+    for (code, advice) in [("import absent_module", "under `dependencies`"), ("1 / 0", "`skillpkg grant probe`")] {
+        let hint = world.call("probe", json!({ "code": code }), &[])["error"]["hint"].to_string();
+        assert!(hint.contains(advice), "{hint}");
+    }
+}
+
+#[test]
 fn noise_on_any_descriptor_reaches_standard_error_harmlessly() {
     let world = world_with([python_probe()]);
     let code = "for n in (1, 2, 3): os.write(n, b'\\x1b[2Jnoise %d' % n)\nprint('y' * 3000000)\nresult = 7";

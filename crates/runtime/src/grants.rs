@@ -64,7 +64,10 @@ pub fn lacking(skill: &Deployed, manifest: &Manifest, env: &Name) -> Option<Stri
 pub fn explain(failure: Failure, skill: &Deployed, manifest: &Manifest, env: &Name) -> Failure {
     let command = grant_command(&skill.installed.locked.name, env);
     let lacks_network = manifest.permissions.contains(&Permission::Network) && skill.grant.network != Some(true);
-    if failure.code == code::PERMISSION_DENIED {
+    if failure.hint.is_some() && !failure.raised {
+        // The runtime knows the cause, such as a failed import or a system that cannot confine.
+        failure
+    } else if failure.code == code::PERMISSION_DENIED {
         let own = failure.hint.as_ref().map(|hint| format!("{hint}; ")).unwrap_or_default();
         failure.hint(format!(
             "{own}only the user can allow it, by running `{command}` with `--read DIR`, `--write DIR` or `--network`"
