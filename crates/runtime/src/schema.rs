@@ -49,6 +49,17 @@ fn is_bounded(root: &Value) -> bool {
     true
 }
 
+/// Past 53 bits a float may have been rounded already.
+fn whole_float(value: &Value) -> Option<i64> {
+    value.as_f64().filter(|it| value.is_f64() && it.fract() == 0.0 && it.abs() < 2_f64.powi(53)).map(|it| it as i64)
+}
+
+fn names_integer(schema: &Value) -> bool {
+    let list = |key| schema[key].as_array().into_iter().flatten();
+    list("type").chain([&schema["type"]]).any(|kind| kind == "integer")
+        || list("anyOf").chain(list("oneOf")).any(names_integer)
+}
+
 pub struct Schema {
     source: Value,
     validator: Validator,
@@ -85,7 +96,8 @@ impl Schema {
         Err(faults.collect::<Vec<_>>().join("; "))
     }
 
-    /// Gives each absent property its default, at any depth that `value` reaches.
+    /// Gives each absent property its default, at any depth that `value` reaches. An integer that is written `3.0`
+    /// passes the check, and becomes `3`: to Python it would be a float.
     pub fn fill_defaults(&self, value: &mut Value) {
         self.fill(vec![&self.source], value);
     }
@@ -96,7 +108,8 @@ impl Schema {
 
     /// Applies each schema once, however many references lead to it.
     fn fill<'a>(&'a self, mut schemas: Vec<&'a Value>, value: &mut Value) {
-        if schemas.is_empty() || !(value.is_object() || value.is_array()) {
+        let may_change = |value: &Value| value.is_object() || value.is_array() || whole_float(value).is_some();
+        if schemas.is_empty() || !may_change(value) {
             return;
         }
         let (mut seen, mut next) = (HashSet::new(), 0);
@@ -109,7 +122,7 @@ impl Schema {
         let properties = || schemas.iter().filter_map(|schema| schema.get("properties")?.as_object());
         match value {
             Value::Object(object) => {
-                for (name, given) in object.iter_mut().filter(|(_, it)| it.is_object() || it.is_array()) {
+                for (name, given) in object.iter_mut().filter(|(_, it)| may_change(it)) {
                     self.fill(properties().filter_map(|it| it.get(name)).collect(), given);
                 }
                 for (name, property) in properties().flatten() {
@@ -124,6 +137,11 @@ impl Schema {
             Value::Array(items) => {
                 let of_items = Vec::from_iter(schemas.iter().filter_map(|schema| schema.get("items")));
                 items.iter_mut().for_each(|item| self.fill(of_items.clone(), item));
+            }
+            _ if let Some(integer) = whole_float(value)
+                && schemas.iter().any(|it| names_integer(it)) =>
+            {
+                *value = integer.into()
             }
             _ => {}
         }
@@ -157,6 +175,18 @@ mod tests {
         let mut value = json!({ "flag": false, "items": [{}, { "unit": "g" }] });
         Schema::compile(&schema).unwrap().fill_defaults(&mut value);
         assert_eq!(value, json!({ "flag": false, "items": [{ "unit": "kg" }, { "unit": "g" }], "limit": 5 }));
+    }
+
+    #[test]
+    fn a_whole_float_becomes_an_integer_only_where_one_is_asked_for() {
+        let schema = json!({ "properties": {
+            "a": { "type": "integer" },
+            "b": { "items": { "anyOf": [{ "type": ["integer", "null"] }, { "type": "number" }] } },
+            "c": { "type": "number" },
+        } });
+        let mut value = json!({ "a": 3.0, "b": [-2.0, 2.5, 1e30], "c": 3.0, "d": 3.0 });
+        Schema::compile(&schema).unwrap().fill_defaults(&mut value);
+        assert_eq!(value, json!({ "a": 3, "b": [-2, 2.5, 1e30], "c": 3.0, "d": 3.0 }));
     }
 
     #[test]
