@@ -10,7 +10,7 @@ use skillpkg_format::skill::{Interface, Manifest};
 use skillpkg_format::{Kind, Name, Result, disk};
 use tokio::sync::OnceCell;
 
-use crate::worker::{self, Launch, Pool};
+use crate::worker::{self, Launch, Pool, SUMMARY, Success};
 use crate::{Deployed, Failure, Host, Schema, TempFolder, grants};
 
 pub struct Skill {
@@ -115,9 +115,17 @@ impl Skill {
         self.deployed.installed.deprecated.as_ref().map(|flag| format!("`{}` {}", self.name().base(), flag.notice()))
     }
 
-    pub(crate) fn check_result(&self, data: &Value) -> Result<(), Failure> {
+    /// `returns` may describe the result with its summary, or without.
+    pub(crate) fn check_result(&self, Success { data, summary }: &Success) -> Result<(), Failure> {
         let Ok([_, Some(schema)]) = self.schemas() else { return Ok(()) };
-        schema.check(data).map_err(|faults| {
+        let fits_with = |summary: &str| {
+            let mut whole = data.clone();
+            whole[SUMMARY] = summary.into();
+            schema.check(&whole).is_ok()
+        };
+        let outcome =
+            schema.check(data).or_else(|faults| summary.as_deref().filter(|it| fits_with(it)).map(drop).ok_or(faults));
+        outcome.map_err(|faults| {
             Failure::new(code::INVALID_RESULT, format!("the result does not fit `returns`: {faults}"))
         })
     }

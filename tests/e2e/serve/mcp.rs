@@ -43,6 +43,17 @@ fn the_list_of_tools_is_what_the_tools_command_prints_and_every_list_has_cache_h
 }
 
 #[test]
+fn returns_may_require_the_summary_that_is_lifted_out() {
+    let returns = json!({ "type": "object", "required": ["total", "result_summary"] });
+    let world = world_with([Skill::function("sum@1.0.0", crate::calls::ECHO).key("returns", returns)]);
+    let mut client = Mcp::start(&world, NEW, &[]);
+    assert_eq!(client.call("sum", json!({ "total": 1, "result_summary": "One." }))["data"], json!({ "total": 1 }));
+    assert_eq!(client.call("sum", json!({ "result_summary": "None." }))["error"]["code"], "INVALID_RESULT");
+    let promised = client.ask("tools/list", json!({}))["result"]["tools"][0]["outputSchema"].take();
+    assert_eq!(promised["then"]["properties"]["data"]["required"], json!(["total"]));
+}
+
+#[test]
 fn a_request_opens_no_file_that_it_names() {
     let world = world_with([Skill::function("cat@1.0.0", "def run(path):\n    return open(path).read()\n")]);
     world.write("private.txt", "private");

@@ -186,7 +186,7 @@ impl Runtime {
             self.run(&workers.pool, manifest, &arguments, progress).await
         };
         let success = outcome.map_err(|failure| grants::explain(failure, &skill.deployed, manifest, &catalog.env))?;
-        skill.check_result(&success.data)?;
+        skill.check_result(&success)?;
         trace.note_success(skill.name());
         Ok(success)
     }

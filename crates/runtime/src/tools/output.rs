@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 
 use crate::schema::referred;
+use crate::worker::SUMMARY;
 
 /// References are written out, which a recursive one would do without end.
 const DEEPEST: usize = 12;
@@ -38,7 +39,10 @@ fn outline(root: &Value, schema: &Value, depth: usize, budget: &mut usize) -> Va
     }
     let keywords = schema.as_object().into_iter().flatten().filter_map(|(key, value)| {
         Some(match (key.as_str(), value) {
-            ("type" | "description" | "enum" | "required", _) => (key.as_str(), value.clone()),
+            ("type" | "description" | "enum", _) => (key.as_str(), value.clone()),
+            ("required", Value::Array(names)) => {
+                ("required", names.iter().filter(|it| *it != SUMMARY).cloned().collect())
+            }
             ("properties", Value::Object(parts)) => {
                 ("properties", parts.iter().map(|(name, part)| (name, inner(part))).collect())
             }

@@ -70,6 +70,9 @@ pub struct Launch {
     pub host: Arc<Host>,
 }
 
+/// The key of a result that is lifted out of it.
+pub(crate) const SUMMARY: &str = "result_summary";
+
 pub struct Success {
     pub data: Value,
     pub summary: Option<String>,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use skillpkg_format::Name;
 use skillpkg_format::call::code;
 
-use super::{Success, numbers};
+use super::{SUMMARY, Success, numbers};
 use crate::Failure;
 
 pub(super) const LARGEST_RESULT: usize = 16 << 20;
@@ -58,7 +58,7 @@ fn is_code(text: &str) -> bool {
 pub(super) fn success(mut data: Value, json: &[u8]) -> Result<Success, Failure> {
     check_depth(&data)?;
     numbers::check_result(&data, json)?;
-    let summary = data.as_object_mut().and_then(|object| object.shift_remove("result_summary"));
+    let summary = data.as_object_mut().and_then(|object| object.shift_remove(SUMMARY));
     let summary = summary.and_then(|summary| match summary {
         Value::Null => None,
         Value::String(text) => Some(text),
