@@ -53,3 +53,31 @@ fn a_skill_gets_only_its_packed_files_and_declared_dependencies() {
     world.write("sum/.skillignore", "data.txt\n");
     world.run(["test"]).failed().says("FILE_NOT_FOUND");
 }
+
+#[test]
+fn dependencies_are_tried_in_versions_that_fit_every_range() {
+    let world = World::with_registry();
+    let library = |id: &str| Skill::new(id).key("kind", json!("library")).file("__init__.py", format!("ID = '{id}'"));
+    world.publish([library("base@1.0.0"), library("base@1.1.0"), library("far@1.0.0").needs("base@~1.0")]).ok();
+    let write_app = |other: &str, expected: &str| {
+        let app = Skill::function("app@1.0.0", "import base\ndef run():\n    return base.ID\n");
+        let app = app.needs("base@^1").needs(other).key("examples", json!([{ "args": {}, "returns": expected }]));
+        app.write_to(&world.project.join("app"));
+    };
+    world.project("other").run(["install", "far"]).ok();
+    library("near@1.0.0").needs("base@~1.0").write_to(&world.project.join("near"));
+    write_app("near", "base@1.0.0");
+    world.run(["test", "--offline"]).ok();
+
+    // A folder yields to the registry if a range rules it out, whether that is of a folder or of a release.
+    for (folder, expected) in [("base@1.2.0", "base@1.0.0"), ("base@1.0.5", "base@1.0.5")] {
+        library(folder).write_to(&world.project.join("base"));
+        for other in ["near", "far"] {
+            write_app(other, expected);
+            world.run(["test"]).ok();
+        }
+    }
+    library("near@1.0.0").needs("base@^2").write_to(&world.project.join("near"));
+    write_app("near", "base@1.0.5");
+    world.run(["test"]).failed().says("setting up failed").says("near");
+}

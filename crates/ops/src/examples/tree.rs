@@ -1,9 +1,10 @@
 //! `skillpkg test`: the skills under some paths, each tried as its users would get it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use serde_json::json;
 use skillpkg_format::installed::{InstalledSkill, LinkMode};
 use skillpkg_format::lock::{LockedSkill, Source};
 use skillpkg_format::skill::{self, Skill};
@@ -80,7 +81,7 @@ pub fn test(
 
 fn try_packed(skill: &Skill, tree: &[Skill], options: &TestOptions, observer: &dyn Observer) -> Result<Vec<Trial>> {
     let scratch = TempFolder::new("test")?;
-    let (local, published) = dependencies(skill, tree);
+    let (local, published) = dependencies(skill, tree, scratch.path(), options, observer)?;
     let mut skills = Vec::new();
     for skill in local {
         let folder = scratch.path().join(skill.name.as_str());
@@ -97,10 +98,8 @@ fn try_packed(skill: &Skill, tree: &[Skill], options: &TestOptions, observer: &d
         };
         skills.push(deployed(locked, folder)?);
     }
-    for (locked, folder) in fetch(published, &scratch.path().join(".published"), options, observer)? {
-        if skills.iter().all(|it| it.installed.locked.name != locked.name) {
-            skills.push(deployed(locked, folder)?);
-        }
+    for (locked, folder) in published {
+        skills.push(deployed(locked, folder)?);
     }
     let manifests: Vec<_> = skills.iter().flat_map(|it| &it.description).map(|(manifest, _)| &**manifest).collect();
     let (access, python_scratch) = (&options.registry.access, scratch.path().join(".python"));
@@ -117,44 +116,78 @@ fn try_packed(skill: &Skill, tree: &[Skill], options: &TestOptions, observer: &d
     try_out(&"dev".parse()?, &skill, &skills, Extent { live: options.live, boundaries: true }, &options.host)
 }
 
-/// `skill` and what it needs from `tree`, then what those need from elsewhere.
-fn dependencies<'a>(skill: &'a Skill, tree: &'a [Skill]) -> (Vec<&'a Skill>, BTreeMap<&'a Name, &'a Range>) {
-    let (mut local, mut published, mut seen) = (vec![skill], BTreeMap::new(), BTreeSet::from([&skill.name]));
-    let mut next = 0;
-    while let Some(&skill) = local.get(next) {
-        next += 1;
-        for (name, range) in skill.manifest.dependencies.iter().filter(|(name, _)| seen.insert(*name)) {
-            match tree
-                .iter()
-                .rfind(|it| it.name == *name && it.manifest.version.as_ref().is_none_or(|it| range.matches(it)))
-            {
-                Some(found) => local.push(found),
-                None => drop(published.insert(name, range)),
-            }
-        }
-    }
-    (local, published)
-}
+/// Published skills, each with the folder that it is unpacked in.
+type Fetched = Vec<(LockedSkill, PathBuf)>;
 
-/// Resolves `wanted` as a new project would, and unpacks all of it into `scratch`.
-fn fetch(
-    wanted: BTreeMap<&Name, &Range>,
+/// `skill` and what it needs from `tree`, then what those need from the registry, in versions that fit every range.
+fn dependencies<'a>(
+    skill: &'a Skill,
+    tree: &'a [Skill],
     scratch: &Path,
     options: &TestOptions,
     observer: &dyn Observer,
-) -> Result<Vec<(LockedSkill, PathBuf)>> {
-    if wanted.is_empty() {
+) -> Result<(Vec<&'a Skill>, Fetched)> {
+    let mut tree = Vec::from_iter(tree);
+    loop {
+        let local = reach(skill, &tree);
+        let mut unfit = misfit(&local, local.iter().flat_map(|it| &it.manifest.dependencies));
+        if unfit.is_none() {
+            let published = fetch(&local, &scratch.join(format!(".published-{}", tree.len())), options, observer)?;
+            unfit = misfit(&local, published.iter().flat_map(|(locked, _)| &locked.dependencies));
+            if unfit.is_none() {
+                return Ok((local, published));
+            }
+        }
+        tree.retain(|it| Some(&it.folder) != unfit.map(|unfit| &unfit.folder));
+    }
+}
+
+fn fits(skill: &Skill, range: &Range) -> bool {
+    skill.manifest.version.as_ref().is_none_or(|version| range.matches(version))
+}
+
+/// `skill`, then the newest in `tree` of each name that it leads to, as far as the first range to ask allows.
+fn reach<'a>(skill: &'a Skill, tree: &[&'a Skill]) -> Vec<&'a Skill> {
+    let (mut local, mut seen, mut next) = (vec![skill], BTreeSet::from([&skill.name]), 0);
+    while let Some(&skill) = local.get(next) {
+        next += 1;
+        for (name, range) in skill.manifest.dependencies.iter().filter(|(name, _)| seen.insert(*name)) {
+            local.extend(tree.iter().rfind(|it| it.name == *name && fits(it, range)));
+        }
+    }
+    local
+}
+
+/// One of `local` that some of `needs` rule out. The first is the skill under test, which has no alternative.
+fn misfit<'a, 'n>(local: &[&'a Skill], mut needs: impl Iterator<Item = (&'n Name, &'n Range)>) -> Option<&'a Skill> {
+    needs.find_map(|(name, range)| local[1..].iter().copied().find(|it| it.name == *name && !fits(it, range)))
+}
+
+/// Resolves what `local` needs from the registry as a new project would, and unpacks it into `scratch`.
+fn fetch(local: &[&Skill], scratch: &Path, options: &TestOptions, observer: &dyn Observer) -> Result<Fetched> {
+    let is_published = |name: &Name| local.iter().all(|it| it.name != *name);
+    if !local.iter().flat_map(|it| it.manifest.dependencies.keys()).any(is_published) {
         return Ok(Vec::new());
     }
-    fs_err::create_dir(scratch)?;
-    let mut session = Session::open(None, scratch, None, options.registry.clone(), observer)?;
-    let addition = |(name, range): (&Name, &Range)| Addition {
-        name: name.clone(),
-        want: Some(Want::Registry { range: range.clone(), registry: None }),
+    // Each stand-in asks only for what is published, so that the cache need not know the other names.
+    let stand_in = |skill: &&Skill| {
+        let Skill { name, manifest, .. } = skill;
+        let mut needs = manifest.dependencies.clone();
+        needs.retain(|name, _| is_published(name));
+        let stated = json!({
+            "skill_id": name, "version": manifest.version, "kind": "library", "description": name,
+            "dependencies": { "skills": needs },
+        });
+        fs_err::create_dir_all(scratch.join(name.as_str()))?;
+        fs_err::write(scratch.join(name.as_str()).join("skill.json"), stated.to_string())?;
+        Ok(Addition { name: name.clone(), want: Some(Want::Path { path: name.to_string() }) })
     };
-    let lock = session.plan_add(wanted.into_iter().map(addition).collect(), Scope::Project)?.lock;
-    let folders = session.export(&lock, &lock.skills.iter().collect::<Vec<_>>(), scratch)?;
-    Ok(lock.skills.into_iter().zip(folders.into_values()).collect())
+    let additions = local.iter().map(stand_in).collect::<Result<_>>()?;
+    let mut session = Session::open(None, scratch, None, options.registry.clone(), observer)?;
+    let lock = session.plan_add(additions, Scope::Project)?.lock;
+    let published: Vec<_> = lock.skills.iter().filter(|it| is_published(&it.name)).collect();
+    let folders = session.export(&lock, &published, scratch)?;
+    Ok(published.into_iter().map(|it| (it.clone(), folders[&it.name].clone())).collect())
 }
 
 fn deployed(locked: LockedSkill, folder: PathBuf) -> Result<Deployed> {
