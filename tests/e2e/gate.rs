@@ -64,3 +64,18 @@ fn a_release_must_have_done_well_upstream() {
     world.refused(["promote", "staging", "--calls", "absent.jsonl"]).says("absent.jsonl");
     world.run(["promote", "staging", "--calls", "../elsewhere.jsonl"]).ok();
 }
+
+#[test]
+fn calls_of_a_live_folder_count_for_that_folder_and_not_for_the_release_that_it_stands_in_for() {
+    let world = World::with_registry();
+    world.install([Skill::function("picky@1.0.0", PICKY)]);
+    Skill::function("picky@1.0.0", PICKY).write_to(&world.project.join("mock"));
+    world.run(["install", "./mock", "--env", "dev"]).ok();
+    world.call("picky", json!({ "fail": true }), &[]);
+    world.run(["promote", "staging"]).ok().says("has no calls of `picky`");
+
+    Skill::function("own@1.0.0", PICKY).write_to(&world.project.join("own"));
+    world.run(["install", "./own"]).ok();
+    world.call("own", json!({ "fail": true }), &[]);
+    world.refused(["promote", "staging"]).says("`own@1.0.0` succeeded in 0 of 1 calls");
+}

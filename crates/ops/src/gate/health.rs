@@ -1,5 +1,6 @@
 //! The gate's check that a release did well upstream.
 
+use skillpkg_format::lock::Source;
 use skillpkg_format::{Kind, Result, text};
 use skillpkg_quality::health::{self, Filter};
 
@@ -38,8 +39,9 @@ pub fn check(case: &Case) -> Result<Vec<Finding>> {
     for locked in functions {
         let (name, files) = (locked.name.base(), locked.source.files().map(|files| files.short()));
         let releases = health.of(&name, &locked.version);
-        // A live folder's calls carry no hash.
-        let releases = releases.filter(|it| it.release.is_none() || it.release == files);
+        // A live folder's calls carry no hash. They say nothing of a release that the folder only stood in for.
+        let was_live = matches!(locked.source, Source::Path { .. });
+        let releases = releases.filter(|it| it.release == files || (was_live && it.release.is_none()));
         let (calls, successes) = releases
             .fold((0, 0), |(calls, successes), it| (calls + it.total.judged_calls(), successes + it.total.successes));
         if calls < min_calls {
