@@ -128,6 +128,10 @@ fn overlap_is_named_by_check_and_by_the_first_publish() {
     described("bill-tables", &told_apart).write_to(&world.path("bill-tables"));
     world.run(["check", "--strict", "../bill-tables"]).ok();
     world.run(["check"]).ok().says("could confuse this skill with `pdf-tables@1.0.0`\n");
+    // Words count beside meaning, and so also where there is no model.
+    let modelless = world.variable("SKILLPKG_MODEL", "absent");
+    let outcome = modelless.run(["check", "--semantic"]).ok().says("overlap by meaning with the registry was not");
+    outcome.says("could confuse this skill with `pdf-tables@1.0.0`\n");
     world.run(["publish"]).ok().says("could confuse `invoice-tables` with `pdf-tables@1.0.0`\n");
     world.write("invoice-tables/more.txt", "");
     assert!(!world.run(["publish", "--bump"]).ok().stderr.contains("confuse"));

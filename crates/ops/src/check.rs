@@ -6,14 +6,14 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 use skillpkg_format::skill::{Discovered, Manifest, Skill, discover};
-use skillpkg_format::{ErrorKind, Kind, Name, Observer, Silent, Version, Warning, error};
+use skillpkg_format::{ErrorKind, Kind, Name, Observer, Result, Silent, Version, Warning, error};
 use skillpkg_quality::lint::{self, Finding, Rule, Surroundings};
 use skillpkg_quality::search::{Document, overlaps};
 use skillpkg_registry::client::Client;
 use skillpkg_runtime::Schema;
 
 use crate::pack::located;
-use crate::search::{SearchOptions, Similar, similar};
+use crate::search::{SearchOptions, Similar, similar, similar_in_meaning};
 use crate::{Failed, Publication, PublishOptions, publish};
 
 /// A publish of more new names than this leaves overlap to `check`.
@@ -153,11 +153,11 @@ fn refers_to(document: &Document, other: &Name) -> bool {
 
 fn closest_first(mut rivals: Vec<(f32, String)>) -> Vec<String> {
     rivals.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    rivals.dedup_by(|a, b| a.1 == b.1);
-    rivals.into_iter().map(|(_, name)| name).collect()
+    let mut seen = HashSet::new();
+    rivals.into_iter().map(|(_, name)| name).filter(|name| seen.insert(name.clone())).collect()
 }
 
-/// The registry's rivals of each document, less those that are `known`. Nothing if the registry cannot tell.
+/// The registry's rivals of each document, less those that are `known`. A search that fails adds none.
 fn published_rivals(
     client: &mut Client,
     documents: &[Document],
@@ -168,13 +168,20 @@ fn published_rivals(
     if documents.is_empty() {
         return Vec::new();
     }
-    let found = similar(client, documents, options, observer);
-    let found = found.map_err(|error| observer.warn(error.context("overlap with the registry was not checked")));
-    let named = |(similar, document): (Vec<Similar>, _)| {
-        let others = similar.into_iter().filter(|it| !known.contains(&it.name) && !refers_to(document, &it.name));
-        others.map(|it| (it.similarity, format!("`{}@{}`", it.name, it.version))).collect()
+    let mut rivals = vec![Vec::new(); documents.len()];
+    let mut add = |found: Result<Vec<Vec<Similar>>>, how: &str| {
+        let found =
+            found.map_err(|it| observer.warn(it.context(format!("overlap{how} with the registry was not checked"))));
+        for ((rivals, document), similar) in rivals.iter_mut().zip(documents).zip(found.unwrap_or_default()) {
+            let others = similar.into_iter().filter(|it| !known.contains(&it.name) && !refers_to(document, &it.name));
+            rivals.extend(others.map(|it| (it.similarity, format!("`{}@{}`", it.name, it.version))));
+        }
     };
-    found.unwrap_or_default().into_iter().zip(documents).map(named).collect()
+    add(similar(client, documents, observer), "");
+    if let Some(settings) = &options.semantic {
+        add(similar_in_meaning(client, documents, settings, observer), " by meaning");
+    }
+    rivals
 }
 
 /// Names the earlier skills that a model could confuse with each name that `publication` brings to the registry.

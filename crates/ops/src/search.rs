@@ -86,26 +86,30 @@ fn find(finder: &dyn Finder, query: &Query, options: &SearchOptions, observer: &
     Ok(Found { total: query.offset + results.len(), results })
 }
 
-/// For each document, up to three of the registry's undeprecated skills that a model could confuse with it.
+/// For each document, up to three of the registry's undeprecated skills that a model could confuse with it by words.
 ///
 /// Where that would take long the lists are empty, and a note says so.
-pub fn similar(
+pub(crate) fn similar(
     client: &mut Client,
     documents: &[Document],
-    options: &SearchOptions,
     observer: &dyn Observer,
 ) -> Result<Vec<Vec<Similar>>> {
-    if documents.is_empty() {
-        return Ok(Vec::new());
-    }
+    let found = client.finder(observer)?.similar(documents)?;
+    Ok(found.unwrap_or_else(|| {
+        let location = client.location();
+        observer.note(&format!("overlaps were not looked for: {location} is large, and has no index ready"));
+        vec![Vec::new(); documents.len()]
+    }))
+}
+
+/// As [`similar`], by meaning.
+pub(crate) fn similar_in_meaning(
+    client: &mut Client,
+    documents: &[Document],
+    settings: &Settings,
+    observer: &dyn Observer,
+) -> Result<Vec<Vec<Similar>>> {
     let finder = client.finder(observer)?;
-    let Some(settings) = &options.semantic else {
-        return Ok(finder.similar(documents)?.unwrap_or_else(|| {
-            let location = client.location();
-            observer.note(&format!("overlaps were not looked for: {location} is large, and has no index ready"));
-            vec![Vec::new(); documents.len()]
-        }));
-    };
     let mut skills = finder.search(&Query { limit: usize::MAX, ..Query::default() })?.results;
     skills.retain(|it| it.summary.deprecated.is_none());
     let model = Model::open(settings, observer)?;
