@@ -88,6 +88,18 @@ fn bump_rewrites_the_version_and_no_other_byte() {
 }
 
 #[test]
+fn bump_keeps_equal_copies_of_a_skill_equal() {
+    let world = World::with_registry();
+    for (note, version) in [("", "1.0.0"), ("fixed", "1.0.1")] {
+        for folder in ["a", "b", "c"] {
+            Skill::new("guide@1.0.0").file("note", note).write_to(&world.project.join(folder));
+        }
+        assert_eq!(published(&world, &["--bump"]), version);
+    }
+    assert_eq!(published(&world, &[]), Value::Null);
+}
+
+#[test]
 fn bump_writes_nothing_when_another_skill_fails() {
     let world = World::with_registry();
     taking("find@1.0.0", json!({ "id": {} })).write_to(&world.project.join("find"));

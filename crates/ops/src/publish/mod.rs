@@ -11,8 +11,9 @@ use std::path::PathBuf;
 use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::interface::Verdict;
 use skillpkg_format::log::SkillAction;
+use skillpkg_format::skill::{Skill, discover};
 use skillpkg_format::tarball::FileRecord;
-use skillpkg_format::{Digest, Error, Name, Observer, Result, SecretKey, Version, error};
+use skillpkg_format::{Digest, Error, Name, Observer, Result, SecretKey, Silent, Version, error};
 use skillpkg_registry::client::{Client, Draft};
 
 use self::batch::Batch;
@@ -95,7 +96,7 @@ pub fn publish(
         })?
     };
     if options.bump && !options.dry_run && !publication.published.is_empty() {
-        write_versions(&batch, &publication, observer)?;
+        write_versions(batch.skills, paths, &publication, options.name.as_ref(), observer)?;
         return publish(client, paths, &PublishOptions { bump: false, ..options.clone() }, observer);
     }
     publication.failed.sort_by(|a, b| a.path.cmp(&b.path));
@@ -103,18 +104,36 @@ pub fn publish(
 }
 
 /// Puts the versions of `publication` into the manifests that state others: all of them, or none.
-fn write_versions(batch: &Batch, publication: &Publication, observer: &dyn Observer) -> Result<()> {
+fn write_versions(
+    mut skills: Vec<Skill>,
+    paths: &[PathBuf],
+    publication: &Publication,
+    rename: Option<&Name>,
+    observer: &dyn Observer,
+) -> Result<()> {
     let versions: HashMap<_, _> = publication.published.iter().map(|it| (&it.path, &it.version)).collect();
-    let mut files = Vec::new();
-    for skill in &batch.skills {
-        if let Some((old, &new)) =
-            skill.manifest.version.as_ref().zip(versions.get(&skill.folder)).filter(|(old, new)| old != *new)
-        {
-            observer.note(&format!("`{}` goes from {old} to {new} in `{}`", skill.name, skill.folder.display()));
-            files.extend(skill.with_version(new)?);
+    let stated = |skill: &Skill| Some((skill.name.clone(), skill.manifest.version.clone()?));
+    let mut bumps: HashMap<_, _> =
+        skills.iter().filter_map(|skill| Some((stated(skill)?, *versions.get(&skill.folder)?))).collect();
+    bumps.retain(|(_, old), new| old != *new);
+    loop {
+        let mut files = Vec::new();
+        for skill in &skills {
+            if let Some(((name, old), new)) = stated(skill).and_then(|it| bumps.get_key_value(&it)) {
+                observer.note(&format!("`{name}` goes from {old} to {new} in `{}`", skill.folder.display()));
+                files.extend(skill.with_version(new)?);
+            }
         }
+        if files.is_empty() {
+            return Ok(());
+        }
+        for (path, bytes) in files {
+            disk::replace(&fs_err::canonicalize(path)?, &bytes, Durability::Flushed)?;
+        }
+        // Equal copies of a skill are found as one, so the next shows only now.
+        skills = discover(paths, None, &Silent).skills;
+        skills.iter_mut().for_each(|skill| skill.name = rename.unwrap_or(&skill.name).clone());
     }
-    files.iter().try_for_each(|(path, bytes)| disk::replace(&fs_err::canonicalize(path)?, bytes, Durability::Flushed))
 }
 
 fn warn_of_unjudged(batch: &Batch, history: &[Option<Since>], observer: &dyn Observer) {
