@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use skillpkg_format::lock::Lock;
-use skillpkg_format::{Digest, Name, Result, tarball};
+use skillpkg_format::{Digest, Name, Result};
 use skillpkg_project::Session;
 
 /// Larger files are compared by their hashes alone.
@@ -97,7 +97,8 @@ fn files_under(root: &Path) -> Result<BTreeMap<String, File>> {
         for entry in fs_err::read_dir(root.join(&prefix))? {
             let entry = entry?;
             let (name, metadata) = (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
-            if metadata.is_dir() && !tarball::is_litter(&name) {
+            // An installed copy may have bytecode. Other litter, such as `node_modules`, can come in a tarball.
+            if metadata.is_dir() && name != "__pycache__" {
                 pending.push(format!("{prefix}{name}/"));
             } else if metadata.is_file() {
                 let (digest, size) = Digest::of_reader(fs_err::File::open(entry.path())?)?;
@@ -109,4 +110,20 @@ fn files_under(root: &Path) -> Result<BTreeMap<String, File>> {
         }
     }
     Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::compare_folders;
+
+    #[test]
+    fn every_file_that_a_tarball_can_hold_is_shown() {
+        let root = tempfile::tempdir().unwrap();
+        for folder in [".venv", "__pycache__", "node_modules"] {
+            fs_err::create_dir(root.path().join(folder)).unwrap();
+            fs_err::write(root.path().join(folder).join("code"), "").unwrap();
+        }
+        let changes = compare_folders(None, root.path()).unwrap();
+        assert_eq!(Vec::from_iter(changes.iter().map(|it| &it.path)), [".venv/code", "node_modules/code"]);
+    }
 }
