@@ -159,3 +159,23 @@ fn only_an_owner_or_an_admin_may_flag_or_lift() {
     flag(&admin, "query").ok();
     unwritten(&admin, || publisher.run(["deprecate", "query", "--undo"])).failed().says("is owned by");
 }
+
+#[test]
+fn a_route_is_not_finished_onto_a_skill_that_cannot_be_called() {
+    let world = World::with_registry();
+    let function = |id| Skill::function(id, "def run(): pass");
+    world.install([function("query@1.0.0")]);
+    world.publish([function("lookup@1.0.0").key("level", json!("medium"))]).ok();
+    world.run(["promote", "staging"]).ok();
+    world.run(["cutover", "query", "--env", "staging"]).failed().says("--percent 10 --env staging`");
+
+    let finish = ["cutover", "query", "--to", "lookup", "--finish"];
+    world.refused(finish).says("would lose the calls of `query`: `lookup` cannot be called");
+    world.run(["cutover", "query", "--to", "lookup", "--percent", "100"]).ok();
+    world.run(["cutover", "query", "--abort"]).ok();
+    world.refused(["cutover", "query", "--finish"]).says("`lookup` cannot be called");
+
+    world.write("skillpkg.toml", world.read("skillpkg.toml") + "[env.dev.grants.lookup]\nlevel = \"medium\"\n");
+    world.run(finish).ok();
+    world.run(["promote", "staging"]).ok().says("skillpkg grant lookup --env staging");
+}

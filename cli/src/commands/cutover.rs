@@ -97,7 +97,7 @@ fn show(session: &Session, only: Option<&Name>, context: &Context) -> Result<()>
     let mut routes = skillpkg_ops::routes(project, env, &session.existing_lock()?, &context.host(project))?;
     if let Some(name) = only.filter(|name| routes.iter().all(|route| route.from != **name)) {
         return Err(error!(NotFound, "`{name}` has no route in `{}`", env.name)
-            .hint(format!("start one: `skillpkg cutover {name} --to NEW --percent 10`"))
+            .hint(format!("start one: `skillpkg cutover {name} --to NEW --percent 10{}`", env.option()))
             .suggest(name.as_str(), routes.iter().map(|route| &route.from)));
     }
     routes.retain(|route| only.is_none_or(|name| route.from == *name));

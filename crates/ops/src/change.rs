@@ -7,6 +7,7 @@ use skillpkg_format::{Kind, Result, error};
 use skillpkg_project::{InstallOptions, Outcome, Plan, Session, Staged};
 use skillpkg_runtime::Host;
 
+use crate::cutover::check_finished;
 use crate::gate;
 use crate::python::{self, NewVenvs, Packages};
 
@@ -73,6 +74,7 @@ pub fn apply(session: &mut Session, mut plan: Plan, options: ChangeOptions) -> R
 }
 
 fn finish(staged: Staged, venvs: NewVenvs, session: &Session, options: &ChangeOptions) -> Result<Outcome> {
+    check_finished(&staged, session, options)?;
     if options.dry_run {
         return Ok(staged.preview());
     }

@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 use skillpkg_format::interface::{self, Verdict};
-use skillpkg_format::lock::{self, Lock, Route};
+use skillpkg_format::lock::{self, Lock, Route, RouteState};
 use skillpkg_format::{Name, Observer, Result, error};
-use skillpkg_project::{Cutover, Environment, Outcome, Plan, Project, Session, Steering};
+use skillpkg_project::{Cutover, Environment, Outcome, Plan, Project, Session, Staged, Steering};
 use skillpkg_quality::health::{self, Counts, ReleaseHealth};
 use skillpkg_runtime::routing::{HaltFile, RouteStatus};
-use skillpkg_runtime::{Host, Options, Runtime};
+use skillpkg_runtime::worker::Sandbox;
+use skillpkg_runtime::{Deployed, Deployment, Host, Options, Runtime};
 
 use crate::{ChangeOptions, InstalledEnvironment, apply, deploy};
 
@@ -39,6 +40,39 @@ pub fn cutover(session: &mut Session, mut cutover: Cutover, mut options: ChangeO
         halts.clear(&from)?;
     }
     Ok(outcome)
+}
+
+/// A finished route has no old side to hold its calls, so its target must be callable, also if it was never tried here.
+pub(crate) fn check_finished(staged: &Staged, session: &Session, options: &ChangeOptions) -> Result<()> {
+    let (project, env) = (&session.project, &session.env);
+    let Some((installed, before)) = staged.installed.as_ref().zip(staged.plan.before.as_ref()) else { return Ok(()) };
+    let is_finished = |route: &Route| route.state == RouteState::Finished;
+    let had_old_side =
+        |from| before.skill(from).is_some() && !lock::route_of(&before.routes, from).is_some_and(is_finished);
+    for route in installed.routes.iter().filter(|it| !options.is_retreat && is_finished(it) && had_old_side(&it.from)) {
+        let deploy = |name| {
+            let skill = deploy::ungranted(project, env, installed.skill(name)?, staged.folder(name));
+            let grant = project.grant(env, name);
+            let sandbox = if grant.sandbox == Some(false) { Sandbox::Off } else { skill.sandbox };
+            Some(Deployed { grant, sandbox, ..skill })
+        };
+        let skills = deploy::reach_of(installed, &route.to).into_iter().filter_map(deploy).collect();
+        let routes = vec![Route { state: RouteState::Active, ..route.clone() }];
+        let trial = Deployment { routes, ..Deployment::of(env.name.clone(), skills) };
+        let statuses = Runtime::new(trial, Options::new(options.host.clone()))?.routes();
+        let Some(why) = statuses.into_iter().find_map(|it| it.held) else { continue };
+        // Only the cause applies: no call would stay behind.
+        let why = why.split_once(", since ").map_or(&*why, |(_, cause)| cause);
+        let fault = error!(Denied, "finishing would lose the calls of `{}`: {why}", route.from);
+        // The machine that promotes often lacks the secrets of the one that serves.
+        if !options.install.force && !options.is_promotion {
+            return Err(
+                fault.hint("start the route with `--percent 100` and fix that, or finish anyway with `--force`")
+            );
+        }
+        session.observer.warn(fault);
+    }
+    Ok(())
 }
 
 /// The callers of `route.from` keep their arguments, so its target must take them.
