@@ -300,6 +300,27 @@ fn a_source_that_overlaps_its_destination_is_safe() {
 }
 
 #[test]
+fn installing_follows_a_live_folder_that_becomes_another_kind_of_skill() {
+    let world = world();
+    let (folder, seen_by_agents) = (world.project.join("own"), world.project.join(".agents/skills/own"));
+    skill(&folder, "own", "");
+    world.run(["install", "./own"]).ok();
+
+    Skill::function("own@1.0.0", crate::calls::ECHO).write_to(&folder);
+    world.run(["install"]).ok();
+    assert_eq!(world.call("own", json!({}), &[])["status"], "success");
+
+    fs_err::remove_file(folder.join("SKILL.md")).unwrap();
+    world.run(["install"]).ok();
+    assert!(!seen_by_agents.is_symlink());
+
+    skill(&folder, "own", "");
+    world.run(["install", "--locked"]).ok();
+    assert!(seen_by_agents.join("SKILL.md").exists());
+    world.run(["install"]).ok().says("Checked");
+}
+
+#[test]
 fn publishing_a_project_sets_its_installed_copies_aside() {
     let world = world();
     Host::new(&world, "tools", &["pdf"]);

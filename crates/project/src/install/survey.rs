@@ -64,12 +64,14 @@ impl<'a> Survey<'a> {
         let (record, mut survey) = (inventory.record.as_ref(), Self::default());
         let folder_exists = layout.env(env).exists();
         let recorded = record.map_or(&[][..], |record| &record.skills);
+        let outgrown = record.map(|record| session.outgrown(lock, record)).unwrap_or_default();
 
         let judge = |(index, skill): (usize, &InstalledSkill)| -> Result<Verdict> {
             let stays = lock.skill(&skill.locked.name).is_some_and(|locked| {
                 let keeps_mode =
                     locked.source.registry().is_none() || options.link_mode.is_none_or(|it| it == skill.link_mode);
-                keeps_mode && ((inventory.is_believed && skill.locked == *locked) || inspect::records(skill, locked))
+                let is_recorded = (inventory.is_believed && skill.locked == *locked) || inspect::records(skill, locked);
+                keeps_mode && is_recorded && !outgrown.contains(&locked.name)
             });
             if stays && !options.force && inventory.untouched.get(index) == Some(&true) {
                 return Ok(Verdict::Keep);

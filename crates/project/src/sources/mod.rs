@@ -5,9 +5,12 @@ mod pick;
 mod reader;
 mod spec;
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use skillpkg_format::installed::Installed;
 use skillpkg_format::lock::{Lock, LockedSkill, PythonNeeds, Source};
 use skillpkg_format::tarball::Contents;
 use skillpkg_format::{Name, Result, Version, bail, error};
@@ -173,6 +176,19 @@ impl Session<'_> {
         let newest =
             LockedSkill { direct: locked.direct, local: locked.local, ..reader.pin(&locked.name, &spot, false)? };
         Ok((newest.source.files() != locked.source.files()).then_some(newest))
+    }
+
+    /// The live skills of `lock` whose manifests no longer say what `record` does. Planning has read them already.
+    pub(crate) fn outgrown<'l>(&self, lock: &'l Lock, record: &Installed) -> BTreeSet<&'l Name> {
+        let reader = LazyCell::new(|| self.reader().ok());
+        let differs = |locked: &LockedSkill| {
+            let Source::Path { path, files: None } = &locked.source else { return None };
+            let (name, reader) = (&locked.name, reader.as_ref()?);
+            let (old, read) = (record.skill(name)?, reader.require(&reader.path_source(name, path).ok()?, name).ok()?);
+            let new = &read.skill.manifest;
+            Some((old.kind, old.has_skill_md, &old.env_keys) != (new.kind, new.skill_md.is_some(), &new.env_keys))
+        };
+        lock.skills.iter().filter(|locked| differs(locked) == Some(true)).map(|locked| &locked.name).collect()
     }
 
     /// Copies the skill in a live folder: not all that is there, since a lock can name any folder.
