@@ -118,6 +118,21 @@ fn agents_see_the_ambient_environment_else_dev_else_the_one_installed() {
 }
 
 #[test]
+fn agents_follow_the_environment_that_they_see_through_a_promotion_and_a_rollback() {
+    let world = published();
+    world.run(["install", "notes"]).ok();
+    world.run(["promote", "staging"]).ok();
+    publish_next(&world);
+    world.run(["update"]).ok();
+    world.variable("SKILLPKG_ENV", "staging").run(["install"]).ok();
+    for (command, version) in [("promote", "1.1.0"), ("rollback", "1.0.0")] {
+        world.run([command, "staging"]).ok();
+        shows(&world, version);
+        world.run(["verify", "--env", "staging"]).ok();
+    }
+}
+
+#[test]
 fn an_edit_stays_in_the_copy_where_it_was_made() {
     for mode in ["copy", "hardlink", "symlink"] {
         let world = published();

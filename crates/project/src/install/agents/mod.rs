@@ -48,7 +48,9 @@ impl Session<'_> {
     ) -> Result<()> {
         let (layout, env, reach) = (&self.project.layout, &self.env.name, self.reach());
         let (listed, old) = (places::listed(self.project.settings.agents.as_deref())?, Delivered::read(layout));
-        if (listed.is_empty() && old.is_none()) || !self.is_shown()? {
+        // Once they show an environment they follow it, whoever changes it: a rollback must reach the agents too.
+        let shows_this = old.as_ref().is_some_and(|old| old.env == *env);
+        if (listed.is_empty() && old.is_none()) || !(shows_this || self.is_shown()?) {
             return Ok(());
         }
         let fresh = stage.journal.swaps.iter().filter(|it| it.new.is_some());
