@@ -46,7 +46,8 @@ fn read_alone(name: &str, bytes: &[u8]) -> Option<Manifest> {
 fn rest(mut manifest: Manifest) -> Manifest {
     let drop_version = |table: &mut Map<String, Value>| table.retain(|key, _| !spelling::is_key(key, "version"));
     drop_version(&mut manifest.front_matter);
-    let metadata = manifest.front_matter.iter_mut().filter(|(key, _)| spelling::is_key(key, "metadata"));
+    let keys = manifest.front_matter.iter_mut().chain(&mut manifest.extra);
+    let metadata = keys.filter(|(key, _)| spelling::is_key(key, "metadata"));
     metadata.filter_map(|(_, value)| value.as_object_mut()).for_each(drop_version);
     Manifest { version: None, ..manifest }
 }

@@ -71,6 +71,14 @@ fn letter_case_and_stray_spaces_change_nothing() {
 }
 
 #[test]
+fn a_version_under_metadata_is_rewritten_in_a_data_manifest() {
+    let stating = |version: &str| format!(r#"{{"name": "a", "metadata": {{"version": "{version}"}}}}"#);
+    let scratch = Scratch::of(&[("skill.json", stating("1.0.0").as_str())]);
+    let rewritten = scratch.skill().with_version(&Version::new(2, 0, 0)).unwrap();
+    assert_eq!(rewritten[0].1, stating("2.0.0").as_bytes());
+}
+
+#[test]
 fn what_cannot_be_read_names_its_line_and_the_fix() {
     let json = |line: &str| format!("{{\n\"name\": \"a\",\n{line}\n}}").into_bytes();
     for (file, bytes, line, hint) in [
