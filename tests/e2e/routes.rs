@@ -249,6 +249,17 @@ fn an_aborted_route_stays_aborted_and_a_lifted_flag_takes_its_route_along() {
 }
 
 #[test]
+fn aborting_a_route_keeps_what_was_forced_on_record() {
+    let world = with_query();
+    world.run(["yank", "query@1.0.0"]).ok();
+    world.run(["promote", "staging", "--force"]).ok();
+    for step in ["--to lookup --map order_id=id --percent 10", "--abort"] {
+        cutover(&world, &format!("{step} --env staging"));
+        assert!(world.read("skillpkg.staging.lock").contains("[[forced]]\nname = \"query\""), "{step}");
+    }
+}
+
+#[test]
 fn finishing_leaves_an_alias_until_it_is_removed() {
     let world = with_query();
     promote_all(&world);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skillpkg_format::lock::{self, Lock, LockedSkill, Route, SkillSet};
+use skillpkg_format::lock::{self, Forced, Lock, LockedSkill, Route, SkillSet};
 use skillpkg_format::{Name, Result};
 
 use crate::routes::Routes;
@@ -155,6 +155,8 @@ impl Session<'_> {
         };
         let mut lock = Lock::new(&installed, &travelling, used.into_values().collect());
         lock.set_pins(|user| old.pins_of(user).cloned());
+        let still_runs = |forced: &&Forced| lock.skill(&forced.name).is_some_and(|it| it.version == forced.version);
+        lock.forced = old.forced.iter().filter(still_runs).cloned().collect();
         let applying =
             asked.routes.all.iter().filter(|it| travelling_routes.contains(&it.from) || own_routes.contains(&it.from));
         lock.routes =
