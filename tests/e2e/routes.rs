@@ -260,6 +260,17 @@ fn aborting_a_route_keeps_what_was_forced_on_record() {
 }
 
 #[test]
+fn the_tree_shows_what_a_route_brings_in() {
+    let world = with_query();
+    world.publish([Skill::new("retry@1.0.0"), taking("lookup@1.1.0", "id").needs("retry@^1")]).ok();
+    let routed = "query → lookup 1.1.0\n└── retry 1.0.0\n";
+    cutover(&world, "--to lookup --map order_id=id --percent 10");
+    assert_eq!(world.run(["tree"]).ok().stdout, format!("query 1.0.0\n{routed}"));
+    cutover(&world, "--finish");
+    assert_eq!(world.run(["tree"]).ok().stdout, routed);
+}
+
+#[test]
 fn finishing_leaves_an_alias_until_it_is_removed() {
     let world = with_query();
     promote_all(&world);

@@ -29,13 +29,17 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         for root in lock.skills.iter().filter(|skill| skill.direct) {
             context.ui.out(branch(&lock, root, "", &mut shown));
         }
+        for (route, target) in lock.routes.iter().filter_map(|route| Some((route, lock.skill(route.target()?)?))) {
+            let from = Text::new().styled(DIM, format!("{} → ", route.from));
+            context.ui.out(from.then(branch(&lock, target, "", &mut shown)));
+        }
     });
     Ok(())
 }
 
 /// `skill` and, the first time that it appears, all below it.
 fn branch<'a>(lock: &'a Lock, skill: &'a LockedSkill, indent: &str, shown: &mut BTreeSet<&'a Name>) -> Text {
-    let mut text = Text::from(format!("{} {skill}", skill.name));
+    let mut text = Text::from(format!("{} {skill}", skill.name.base()));
     let children: Vec<_> = skill.dependencies.keys().filter_map(|name| lock.skill(name)).collect();
     if !shown.insert(&skill.name) && !children.is_empty() {
         return text.styled(DIM, " (shown above)");
