@@ -18,7 +18,7 @@ use skillpkg_format::{Digest, ErrorKind, Name, Result, error};
 use skillpkg_registry::store::Snapshot;
 use skillpkg_registry::wire::{self, MAX_QUERY_BYTES, MEDIA_TYPE, Names};
 
-use crate::response::{Refusal, bad_request, blocking, body_in_memory, body_of, for_client};
+use crate::response::{Refusal, bad_request, blocking, body_as_it_comes, body_in_memory, body_of, for_client};
 use crate::routes::Server;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -112,16 +112,22 @@ pub async fn fetch(State(server): State<Server>, body: Body) -> Answer {
         let (query, mut digests) = wire::decode_query(&request[..]).map_err(bad_request)?;
         let snapshot = store.snapshot_for(&query, &digests)?;
         let update = snapshot.logs(&query)?;
-        if digests.is_empty() {
+        let is_guess = digests.is_empty();
+        if is_guess {
             digests = snapshot.foresee(&query)?;
         }
         let mut seen = HashSet::new();
         digests.retain(|&digest| seen.insert(digest));
-        let warm = snapshot.warm();
-        let cached = digests.iter().map(|digest| Some((*digest, warm.package(&package_path(digest))?.into())));
-        let body = match cached.collect::<Option<Vec<_>>>() {
-            Some(packages) => body_in_memory(wire::encode_reply(update, packages.into_iter().map(Ok))),
-            None => body_of(wire::encode_reply(update, snapshot.packages(digests).map(|it| it.map_err(for_client)))),
+        let at_hand = digests.iter().filter_map(|digest| Some(Ok((*digest, snapshot.package_at_hand(digest)?.into()))));
+        let at_hand: Vec<_> = at_hand.collect();
+        let lacks_some = at_hand.len() < digests.len();
+        let needs_object_store = lacks_some && snapshot.has_object_store();
+        // A guess is not worth a request to an object store, which may be slow or down.
+        let body = if !lacks_some || is_guess && needs_object_store {
+            body_in_memory(wire::encode_reply(update, at_hand.into_iter()))
+        } else {
+            let reply = wire::encode_reply(update, snapshot.packages(digests).map(|it| it.map_err(for_client)));
+            if needs_object_store { Ok(body_as_it_comes(reply.pausing())) } else { body_of(reply) }
         };
         Ok(([(CONTENT_TYPE, MEDIA_TYPE)], body?))
     })

@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream::{self, Stream, StreamExt};
 use skillpkg_format::{Error, ErrorKind, Result, error};
 
 /// How much of a body is read, and then written, at once.
@@ -83,11 +83,25 @@ pub fn body_of(mut reader: impl Read + Send + 'static) -> Result<Body> {
     if first.len() < CHUNK_BYTES {
         return Ok(first.into());
     }
-    let rest = stream::try_unfold(reader, async |mut reader| {
-        let next = blocking(move || Ok((chunk_of(&mut reader, CHUNK_BYTES)?, reader))).await.map_err(for_client)?;
-        Result::<_>::Ok((!next.0.is_empty()).then_some(next))
-    });
+    let rest = chunks(reader, |reader| chunk_of(reader, CHUNK_BYTES));
     Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+}
+
+/// As [`body_of`], for a reader that may wait long: what each read brings is sent at once.
+pub fn body_as_it_comes(reader: impl Read + Send + 'static) -> Body {
+    Body::from_stream(chunks(reader, |reader| {
+        let mut chunk = vec![0; SMALL_CHUNK_BYTES];
+        let length = reader.read(&mut chunk)?;
+        Ok(Bytes::from(chunk).slice(..length))
+    }))
+}
+
+/// What `read` takes from `reader`, off the async threads, until that is nothing.
+fn chunks<R: Send + 'static>(reader: R, read: fn(&mut R) -> io::Result<Bytes>) -> impl Stream<Item = Result<Bytes>> {
+    stream::try_unfold(reader, move |mut reader| async move {
+        let next = blocking(move || Ok((read(&mut reader)?, reader))).await.map_err(for_client)?;
+        Ok((!next.0.is_empty()).then_some(next))
+    })
 }
 
 /// As [`body_of`], for a reader that never waits, and so can be read on the connection's own thread.

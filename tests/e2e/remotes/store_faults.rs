@@ -1,20 +1,23 @@
 //! The object store's client against answers that Amazon S3 documents, and that SeaweedFS cannot be made to give.
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use skillpkg_format::ErrorKind;
+use skillpkg_format::{Digest, ErrorKind};
 use skillpkg_registry::remote::Remote;
 use skillpkg_registry::store::outside::{Bucket, Credentials};
+use skillpkg_registry::wire::{self, Decoder};
 
-use super::registry::Registry;
+use super::registry::{Registry, fetch, foreseen, pack, query};
 use super::script::{always, response, scripted};
 
 fn registry_in(endpoint: &str) -> Registry {
     let variables = [("AWS_ACCESS_KEY_ID", "id"), ("AWS_SECRET_ACCESS_KEY", "secret"), ("AWS_ENDPOINT_URL", endpoint)];
     let credentials = Credentials::from_variables(|name| Some(variables.iter().find(|it| it.0 == name)?.1.into()));
     let registry = Registry::with_packages(Some("s3://skills"));
-    Registry { store: registry.store.with_credentials(credentials), ..registry }
+    let world = variables.iter().fold(registry.world, |world, (name, value)| world.variable(name, value));
+    Registry { store: registry.store.with_credentials(credentials), world, ..registry }
 }
 
 fn bucket_at(endpoint: &str) -> Arc<Bucket> {
@@ -95,6 +98,49 @@ fn only_the_stores_own_word_means_that_an_object_is_gone() {
     assert_eq!((absent.get("key"), absent.delete("key")), (Ok(None), Ok(())));
     assert!(bucket_at(&always(response("404 Not Found", b"<html/>")).0).get("key").is_err());
     assert!(bucket_at(&always(response("200 OK", b"<html/>")).0).delete("key").is_err());
+}
+
+/// A registry that has released `tool`, and its digest. The store sends the tarball when `may_send` returns.
+fn tool_in_a_store(may_send: impl Fn() + Send + 'static) -> (Registry, Digest) {
+    let (_, release, tarball) = pack("tool@1.0.0", b"");
+    let (url, _) = scripted(move |request, stream| {
+        let answer = match request.number {
+            0 => response("200 OK\r\nETag: \"1\"\r\nConnection: close", b""),
+            _ => {
+                may_send();
+                response("200 OK\r\nConnection: close", &tarball)
+            }
+        };
+        stream.write_all(&answer).is_err()
+    });
+    let registry = registry_in(&url);
+    registry.publish(&["tool@1.0.0"]);
+    (registry, release.digest)
+}
+
+#[test]
+fn a_server_guesses_only_at_tarballs_that_it_has_in_memory() {
+    let (registry, digest) = tool_in_a_store(|| ());
+    let server = registry.serve();
+    let guesses = || foreseen(&server.remote(), query(&["tool"]), "tool", &[digest]);
+    assert_eq!(guesses(), []);
+    assert_eq!(fetch(&server.remote(), &query(&[]), &[digest]).unwrap().digests(), [digest]);
+    assert_eq!(guesses(), [digest]);
+}
+
+#[test]
+fn a_silent_store_holds_up_no_log() {
+    let (silence, ended) = mpsc::channel::<()>();
+    let (registry, digest) = tool_in_a_store(move || ended.recv().unwrap_or_default());
+    let server = registry.serve();
+    let request = ureq::post(format!("{}/{}", server.url, wire::FETCH_PATH));
+    let request = request.config().timeout_global(Some(Duration::from_secs(20))).build();
+    let body = request.send(wire::encode_query(&query(&["tool"]), &[digest]).unwrap()).unwrap().into_body();
+    let mut reply = Decoder::new(body.into_reader()).unwrap();
+    assert_eq!(reply.logs().unwrap().skills.len(), 1);
+    drop(silence);
+    assert_eq!(reply.package().unwrap().unwrap().0, digest);
+    assert_eq!(reply.package().unwrap(), None);
 }
 
 #[test]

@@ -116,9 +116,13 @@ impl Snapshot {
         Ok(buckets.get(url).cloned())
     }
 
+    pub fn has_object_store(&self) -> bool {
+        self.registry().is_ok_and(|registry| registry.packages().is_some())
+    }
+
     /// Those of the tarballs that exist, in order. An object store is asked for several at a time.
     pub fn packages(self, digests: Vec<Digest>) -> impl Iterator<Item = Result<(Digest, Content)>> + Send {
-        let is_outside = digests.len() > 1 && self.registry().is_ok_and(|registry| registry.packages().is_some());
+        let is_outside = digests.len() > 1 && self.has_object_store();
         let mut ahead = BTreeMap::new();
         (0..digests.len()).filter_map(move |index| {
             if is_outside && index % READ_AHEAD == 0 {
@@ -151,9 +155,7 @@ impl Snapshot {
             return Ok(None);
         }
         let Some(bucket) = self.bucket()? else { return Ok(None) };
-        // The cache is keyed by git ids, which are as long as 40 digits of a digest.
-        let id: Oid = digest.hex()[..40].parse().expect("a digest is hex");
-        let cache = &self.store.0.caches.tarballs;
+        let (cache, id) = (&self.store.0.caches.tarballs, cache_key(digest));
         if let Some(bytes) = cache.get(&id) {
             return Ok(Some(bytes.into()));
         }
@@ -173,6 +175,11 @@ impl Snapshot {
     pub(super) fn is_purged(&self, digest: &Digest) -> Result<bool> {
         Ok(self.find(&purge_mark(digest))?.is_some())
     }
+}
+
+/// The cache of tarballs is keyed by git ids, which are as long as 20 bytes of a digest.
+pub(super) fn cache_key(digest: &Digest) -> Oid {
+    Oid::from_bytes(&digest.0[..20]).expect("an object id has 20 bytes")
 }
 
 pub(super) fn purge_mark(digest: &Digest) -> String {

@@ -8,6 +8,7 @@ use git2::Oid;
 use skillpkg_format::log::{REGISTRY_LOG, RegistryLog, package_path, skill_log_path};
 use skillpkg_format::{Digest, Name, Result};
 
+use super::outside::cache_key;
 use super::tree::Tree;
 use super::{LARGE_BYTES, LogFile, Store};
 use crate::remote::{LogQuery, LogTail, LogUpdate};
@@ -66,6 +67,16 @@ impl Snapshot {
     /// A tarball. A large one is streamed.
     pub fn package(&self, digest: &Digest) -> Result<Option<Content>> {
         self.open_package(digest, true)
+    }
+
+    /// A tarball, if it is served and in memory.
+    pub fn package_at_hand(&self, digest: &Digest) -> Option<Bytes> {
+        let id = match self.find(&package_path(digest)).ok()? {
+            Some(id) => id,
+            None if self.is_purged(digest).ok()? => return None,
+            None => cache_key(digest),
+        };
+        self.store.0.caches.tarballs.get(&id)
     }
 
     /// A pass over every skill should not `may_cache`: it would push out what clients ask for.

@@ -1,6 +1,6 @@
 //! Reading only what is in memory already, for a thread that must not wait.
 //!
-//! `None` never says that something does not exist, only that a [`Snapshot`] has to be asked.
+//! `None` never says that something does not exist, only that a [`Snapshot`](super::Snapshot) has to be asked.
 
 use std::sync::{Arc, PoisonError};
 
@@ -8,9 +8,9 @@ use bytes::Bytes;
 use git2::Oid;
 use skillpkg_format::log::{REGISTRY_LOG, RegistryLog};
 
+use super::Store;
 use super::cache::Caches;
 use super::tree::Tree;
-use super::{Snapshot, Store};
 
 /// The cached part of one commit.
 pub struct Warm<'a> {
@@ -23,13 +23,6 @@ impl Store {
     pub fn warm(&self) -> Option<Warm<'_>> {
         let caches = &self.0.caches;
         Some(Warm { caches, root: caches.trees.get(&self.loose_tip()?)? })
-    }
-}
-
-impl Snapshot {
-    /// What is in memory of this commit.
-    pub fn warm(&self) -> Warm<'_> {
-        Warm { caches: &self.store.0.caches, root: self.root.clone() }
     }
 }
 

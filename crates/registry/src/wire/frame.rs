@@ -58,6 +58,10 @@ impl Frame {
         Self::new(tag, [], Bytes::new())
     }
 
+    fn is(&self, tag: Tag) -> bool {
+        self.start.get_ref()[0] == tag as u8
+    }
+
     pub fn length(&self) -> u64 {
         self.start.get_ref().len() as u64 + self.body.size()
     }
@@ -68,12 +72,19 @@ pub struct Encoder {
     current: Frame,
     /// `None` once the last frame has begun.
     rest: Option<Box<dyn Iterator<Item = Result<Frame>> + Send>>,
+    pauses: bool,
 }
 
 impl Encoder {
     pub(super) fn new(frames: impl Iterator<Item = Result<Frame>> + Send + 'static) -> Self {
         let opening = Frame { start: Cursor::new([&MAGIC[..], &[VERSION]].concat()), body: Bytes::new().into() };
-        Self { current: opening, rest: Some(Box::new(frames)) }
+        Self { current: opening, rest: Some(Box::new(frames)), pauses: false }
+    }
+
+    /// For tarballs that may be slow to come: a read hands over what it has before it draws on the next.
+    #[must_use]
+    pub fn pausing(self) -> Self {
+        Self { pauses: true, ..self }
     }
 }
 
@@ -85,6 +96,9 @@ impl Read for Encoder {
             filled += read;
             if read > 0 {
                 continue;
+            }
+            if self.pauses && filled > 0 && (self.current.is(Tag::LogsEnd) || self.current.is(Tag::Package)) {
+                break;
             }
             let Some(mut rest) = self.rest.take() else { break };
             self.current = match rest.next() {
