@@ -70,13 +70,13 @@ impl Index {
         }
         // Other installers check no signature, so here those of `registry.log` and of each log are.
         snapshot.registry()?;
-        // A failure from here on leaves the skills between two commits, so the next request must read them all.
-        let mut step = Step::new(self.position.take().as_ref(), snapshot)?;
+        let mut step = Step::new(self.position.as_ref(), snapshot)?;
         let is_doubtful = |latest: &Latest| latest.judged.is_none() || step.starts_anew;
         let doubtful = self.skills.iter().filter(|(_, latest)| is_doubtful(latest));
         step.retry(doubtful.map(|(name, _)| name.clone()).collect::<Vec<_>>());
         let read = |name: &Name, log| Ok((name.clone(), latest_in(snapshot, name, log, self.skills.get(name))?));
         let read_all = || step.read(Check::Runs, read).collect::<Result<Vec<_>>>();
+        // Nothing changes until all are read, so after a failure the position still holds.
         for (name, latest) in if step.names.len() > QUICKLY_BUILT { giving_way(read_all) } else { read_all() }? {
             match latest {
                 Some(latest) => self.skills.insert(name, latest),
