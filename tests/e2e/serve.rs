@@ -105,6 +105,30 @@ fn an_update_under_load_fails_no_call_and_mixes_no_versions() {
 }
 
 #[test]
+fn an_edit_to_a_live_folder_or_its_library_counts_at_the_next_call() {
+    let world = World::new();
+    let code = "import words\ncalls = []\ndef run(**_):\n    calls.append(1)\n    return [words.WORD, len(calls)]\n";
+    let speaker = Skill::function("speaker@1.0.0", code).needs("words");
+    speaker.write_to(&world.project.join("skills/speaker"));
+    world.write("skills/words/skill.json", r#"{"name": "words", "kind": "library", "description": "Words."}"#);
+    world.write("skills/words/__init__.py", "WORD = 'first'\n");
+    world.run(["install", "./skills"]).ok();
+    let mut client = Mcp::start(&world, NEW, &[]);
+    let mut said = || client.call("speaker", json!({}));
+
+    assert_eq!(said()["data"], json!(["first", 1]));
+    world.write("skills/speaker/output.csv", "1,2");
+    assert_eq!(said()["data"], json!(["first", 2]));
+    world.write("skills/words/__init__.py", "WORD = 'second'\n");
+    assert_eq!(said()["data"], json!(["second", 1]));
+    world.write("skills/speaker/skill.py", "def run(**_):\n    return ['third']\n");
+    assert_eq!(said()["data"], json!(["third"]));
+    let stricter = speaker.key("parameters", json!({ "type": "object", "required": ["id"] }));
+    stricter.write_to(&world.project.join("skills/speaker"));
+    assert_eq!(said()["error"]["code"], "INVALID_PARAMS");
+}
+
+#[test]
 fn it_runs_from_a_read_only_copy_with_no_home_cache_or_registry() {
     let original = world_with([echo("echo@1.0.0"), Skill::new("guide@1.0.0")]);
     let world = original.project("image");

@@ -31,7 +31,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// Loads between two installs. Skills that are as in `previous` keep their warm workers.
-    pub(crate) fn load(source: &dyn Source, previous: Option<&Catalog>) -> Result<Self> {
+    pub(crate) fn load(source: &dyn Source, previous: Option<&Catalog>, is_long_running: bool) -> Result<Self> {
         let began = Instant::now();
         let (stamp, deployment) = loop {
             let (stamp, overdue) = (source.stamp(), began.elapsed() > LONGEST_COMMIT);
@@ -56,8 +56,8 @@ impl Catalog {
             let dependencies = dependencies_of(&deployed.installed.locked, &needed);
             let kept = previous
                 .and_then(|it| it.skills.get(&name))
-                .filter(|it| it.deployed == deployed && it.dependencies == dependencies);
-            (name, kept.cloned().unwrap_or_else(|| Arc::new(Skill::new(deployed, dependencies))))
+                .filter(|it| it.deployed == deployed && it.dependencies == dependencies && !it.watch.sees_an_edit());
+            (name, kept.cloned().unwrap_or_else(|| Arc::new(Skill::new(deployed, dependencies, is_long_running))))
         };
         Ok(Self {
             skills: skills.into_iter().map(skill).collect(),
@@ -118,10 +118,20 @@ impl Catalog {
         lock::reach([name], routed_here).into_iter()
     }
 
+    fn typed(&self, name: &str) -> Option<&Arc<Skill>> {
+        self.skills.get(&tools::skill_name(name).parse().ok()?)
+    }
+
+    /// Whether a call of `typed` could reach a live folder that has changed since it was loaded.
+    pub(crate) fn is_edited_for(&self, typed: &str) -> bool {
+        let onward = |skill: &&Arc<Skill>| self.skill(&self.lane(skill.name())?.route.to);
+        std::iter::successors(self.typed(typed), onward).take(self.lanes.len() + 1).any(|it| it.watch.sees_an_edit())
+    }
+
     /// The function skill that a caller means.
     pub(crate) fn function(&self, typed: &str) -> Result<&Arc<Skill>, Failure> {
         let missing = |message: String, hint: String| Err(Failure::new(code::SKILL_NOT_FOUND, message).hint(hint));
-        match tools::skill_name(typed).parse().ok().and_then(|name| self.skills.get(&name)) {
+        match self.typed(typed) {
             Some(skill) if skill.is_function() => Ok(skill),
             Some(skill) => missing(
                 format!("`{typed}` is of the kind `{}`, so it cannot be called", skill.deployed.installed.kind),

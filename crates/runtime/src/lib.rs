@@ -8,6 +8,7 @@ mod envelope;
 mod failure;
 mod grants;
 mod host;
+mod live;
 pub mod routing;
 mod schema;
 pub mod serve;

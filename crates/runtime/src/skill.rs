@@ -10,6 +10,7 @@ use skillpkg_format::skill::{Interface, Manifest};
 use skillpkg_format::{Kind, Name, Result, disk};
 use tokio::sync::OnceCell;
 
+use crate::live::Watch;
 use crate::worker::{self, Launch, Pool, SUMMARY, Success};
 use crate::{Deployed, Failure, Host, Schema, TempFolder, grants};
 
@@ -17,6 +18,8 @@ pub struct Skill {
     pub deployed: Deployed,
     /// Every skill that it depends on, directly or not.
     pub(crate) dependencies: Vec<Arc<Dependency>>,
+    /// Its live folder, and those of its dependencies.
+    pub(crate) watch: Watch,
     schemas: OnceLock<Result<[Option<Schema>; 2]>>,
     pub(crate) workers: OnceCell<Workers>,
 }
@@ -36,8 +39,13 @@ pub(crate) struct Workers {
 }
 
 impl Skill {
-    pub(crate) fn new(deployed: Deployed, dependencies: Vec<Arc<Dependency>>) -> Self {
-        Self { deployed, dependencies, schemas: OnceLock::new(), workers: OnceCell::new() }
+    pub(crate) fn new(deployed: Deployed, dependencies: Vec<Arc<Dependency>>, is_long_running: bool) -> Self {
+        let own = std::iter::once((&deployed.installed.locked, &deployed.folder));
+        let folders = own.chain(dependencies.iter().map(|it| (&it.locked, &it.folder)));
+        let live = folders.filter(|(locked, _)| locked.source.files().is_none()).map(|(_, folder)| folder);
+        let stays_warm = is_long_running && deployed.installed.kind == Kind::Function;
+        let watch = if stays_warm { Watch::of(live) } else { Watch::default() };
+        Self { deployed, dependencies, watch, schemas: OnceLock::new(), workers: OnceCell::new() }
     }
 
     pub fn locked(&self) -> &LockedSkill {

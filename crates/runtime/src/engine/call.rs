@@ -101,7 +101,7 @@ impl Runtime {
         let (catalog, progress) = (self.loaded(), Progress::default());
         let mut entry = Entry { runtime: self, call: &call, earlier, catalog, progress, ending: Ending::Cancelled };
         let outcome = loop {
-            (entry.catalog, entry.progress) = (self.catalog().await, Progress::default());
+            (entry.catalog, entry.progress) = (self.catalog_for(&call.request.skill).await, Progress::default());
             match self.attempt(&entry.catalog, &call, &mut entry.progress).await {
                 Ok(success) => break Ok(success),
                 Err(Stop::Failed(failure)) => break Err(failure),

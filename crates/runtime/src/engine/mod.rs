@@ -59,7 +59,7 @@ impl Runtime {
     pub fn new(source: impl Source + 'static, mut options: Options) -> Result<Self> {
         options.call_log.report_to(options.observer.clone());
         Ok(Self {
-            catalog: Mutex::new(Arc::new(Catalog::load(&source, None)?)),
+            catalog: Mutex::new(Arc::new(Catalog::load(&source, None, options.long_running)?)),
             source: Arc::new(source),
             reloading: Default::default(),
             router: Router {
@@ -81,16 +81,23 @@ impl Runtime {
     /// loaded, it warns once and keeps the ones that it has.
     pub async fn catalog(&self) -> Arc<Catalog> {
         let loaded = self.loaded();
-        if self.source.stamp() == loaded.stamp {
-            return loaded;
-        }
+        if self.source.stamp() == loaded.stamp { loaded } else { self.reload(&loaded).await }
+    }
+
+    /// As [`Self::catalog`], also with any edit to the live folders that a call of `skill` would run.
+    async fn catalog_for(&self, skill: &str) -> Arc<Catalog> {
+        let catalog = self.catalog().await;
+        if catalog.is_edited_for(skill) { self.reload(&catalog).await } else { catalog }
+    }
+
+    async fn reload(&self, outdated: &Arc<Catalog>) -> Arc<Catalog> {
         let _one_at_a_time = self.reloading.lock().await;
         let (old, stamp, source) = (self.loaded(), self.source.stamp(), self.source.clone());
-        if stamp == old.stamp {
+        if !Arc::ptr_eq(&old, outdated) && stamp == old.stamp {
             return old;
         }
-        let previous = old.clone();
-        let new = tokio::task::spawn_blocking(move || Catalog::load(&*source, Some(&previous))).await;
+        let (previous, is_long_running) = (old.clone(), self.options.long_running);
+        let new = tokio::task::spawn_blocking(move || Catalog::load(&*source, Some(&previous), is_long_running)).await;
         let new = Arc::new(match new.unwrap_or_else(|fault| Err(std::io::Error::from(fault).into())) {
             Ok(new) => new,
             Err(fault) => {
