@@ -88,6 +88,17 @@ fn bump_rewrites_the_version_and_no_other_byte() {
 }
 
 #[test]
+fn bump_never_turns_a_pre_release_into_a_stable_one() {
+    let world = World::with_registry();
+    world.publish(["guide@1.0.0", "guide@2.0.0-rc.9", "guide@2.0.0-rc.10", "guide@2.0.0-beta"].map(Skill::new)).ok();
+    for (taken, next) in [("2.0.0-rc.9", "2.0.0-rc.11"), ("2.0.0-beta", "2.0.0-beta.1")] {
+        Skill::new(&format!("guide@{taken}")).file("note", "fixed").write_to(&world.project.join("guide"));
+        world.refused(["publish"]).says(&format!("to `{next}`"));
+        assert_eq!(published(&world, &["--bump"]), next);
+    }
+}
+
+#[test]
 fn bump_keeps_equal_copies_of_a_skill_equal() {
     let world = World::with_registry();
     for (note, version) in [("", "1.0.0"), ("fixed", "1.0.1")] {

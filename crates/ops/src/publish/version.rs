@@ -64,8 +64,12 @@ pub(super) fn objection(log: &SkillLog, version: &Version, since: Option<&Since>
     Some(message.with_details(breaking.map(|change| error!(Invalid, "{}", change.what))).hint(hint))
 }
 
-/// The lowest free, stable version that the change allows.
+/// The lowest free version that the change allows. It is stable unless `stated` is not: only the author ends a trial.
 pub(super) fn smallest_allowed(log: &SkillLog, stated: Option<&Version>, since: Option<&Since>) -> Version {
+    let mut trials = std::iter::successors(stated.filter(|it| !it.pre.is_empty()).cloned(), next_pre_release);
+    if let Some(free) = trials.find(|trial| !log.is_taken(trial)) {
+        return free;
+    }
     let highest = log.releases().last().map(|published| &published.release.version);
     let lowest = match since {
         // A line that exists already has callers of its own, so a break starts a new one.
@@ -85,6 +89,17 @@ pub(super) fn smallest_allowed(log: &SkillLog, stated: Option<&Version>, since: 
     let floor = stated.filter(|stated| **stated > lowest).unwrap_or(&lowest);
     let mut patches = (floor.patch..=u64::MAX).map(|patch| Version::new(floor.major, floor.minor, patch));
     patches.find(|next| !log.is_taken(next)).unwrap_or(Version::new(floor.major, floor.minor.saturating_add(1), 0))
+}
+
+/// `rc.2` after `rc.1`, and `beta.1` after `beta`.
+fn next_pre_release(version: &Version) -> Option<Version> {
+    let text = version.pre.as_str();
+    let (stem, last) = text.split_at(text.rfind('.').map_or(0, |dot| dot + 1));
+    let next = match last.parse::<u32>() {
+        Ok(number) => format!("{stem}{}", u64::from(number) + 1),
+        Err(_) => format!("{text}.1"),
+    };
+    Some(Version { pre: next.parse().ok()?, ..Version::new(version.major, version.minor, version.patch) })
 }
 
 /// The lowest version that `^version` leaves out.
