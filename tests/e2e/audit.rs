@@ -15,7 +15,7 @@ fn logged(times: usize, id: &str, days: u64, changes: Value) -> String {
     let (skill, version) = id.split_once('@').unwrap();
     let time = (SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - days * 86_400) * 1000;
     let mut record = json!({ "format": 1, "time": time, "env": "dev", "skill": skill, "version": version,
-        "args": "0", "latency_us": 10_000, "trace": "t" });
+        "release": "abc", "args": "0", "latency_us": 10_000, "trace": "t" });
     record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     format!("{record}\n").repeat(times)
 }
@@ -27,6 +27,20 @@ fn audit(world: &World, options: &[&str]) -> Outcome {
 fn found(outcome: &Outcome) -> Vec<String> {
     let line = |it: &Value| format!("{} {}", it["kind"].as_str().unwrap(), it["name"].as_str().unwrap());
     outcome.json()["findings"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn a_release_and_a_live_folder_of_its_version_are_not_judged_by_each_others_calls() {
+    let world = World::with_registry();
+    world.install([skill("a@1.0.0")]);
+    let failing = |release: Value| logged(40, "a@1.0.0", 0, json!({ "code": "INTERNAL", "release": release }));
+    world.write("of-folder", failing(Value::Null));
+    world.write("of-release", failing("abc".into()));
+    let is_blamed = |log| found(&audit(&world, &["--calls", log])) == ["success a"];
+    assert!(is_blamed("of-release") && !is_blamed("of-folder"));
+    skill("a@1.0.0").write_to(&world.project.join("mock"));
+    world.run(["install", "./mock", "--env", "dev"]).ok();
+    assert!(is_blamed("of-folder") && !is_blamed("of-release"));
 }
 
 #[test]

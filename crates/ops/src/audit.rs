@@ -133,7 +133,8 @@ pub fn audit(session: &mut Session, options: &AuditOptions) -> Result<AuditRepor
     }
 
     let files = call_logs(project, env, &options.calls);
-    let log = health::read_periods(&files, &options.filter, now, options.period_seconds, observer)?;
+    let is_live = |name: &Name| lock.skill(name).is_some_and(|skill| skill.source.files().is_none());
+    let log = health::read_periods(&files, &options.filter, now, options.period_seconds, is_live, observer)?;
     let calls = log.values().flat_map(BTreeMap::values).map(|periods| periods.total().calls).sum();
     let catalog = runtime.as_ref().map(Runtime::loaded);
     let ends = lock.routes.iter().filter_map(|route| Some([&route.from, route.target()?]));

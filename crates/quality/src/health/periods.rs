@@ -34,11 +34,15 @@ impl Periods {
 pub type History = BTreeMap<Version, Periods>;
 
 /// Counts the calls in `files` in one pass, in periods of `seconds` that end at `now`.
+///
+/// A live folder may stand in for a release of the same version, so only the calls of one of the two count: those of
+/// the folder for a skill that `is_live`.
 pub fn read_periods(
     files: &[PathBuf],
     filter: &Filter,
     now: Timestamp,
     seconds: u64,
+    is_live: impl Fn(&Name) -> bool,
     observer: &dyn Observer,
 ) -> Result<BTreeMap<Name, History>> {
     let start = |periods: u64| now.as_millisecond().saturating_sub_unsigned(seconds.saturating_mul(periods * 1000));
@@ -48,15 +52,18 @@ pub fn read_periods(
         false => Some(()),
     })?;
     let mut skills = BTreeMap::<Name, History>::new();
-    for (name, version, periods) in tally.versions {
-        skills.entry(name).or_default().entry(version).or_default().merge(&periods);
+    for (name, version, was_live, periods) in tally.versions {
+        if was_live == is_live(&name) {
+            skills.entry(name).or_default().entry(version).or_default().merge(&periods);
+        }
     }
     Ok(skills)
 }
 
 #[derive(Default)]
 struct Tally {
-    versions: Vec<(Name, Version, Periods)>,
+    /// Each with whether it was a live folder.
+    versions: Vec<(Name, Version, bool, Periods)>,
     places: HashMap<String, usize>,
     key: String,
 }
@@ -64,15 +71,21 @@ struct Tally {
 impl Tally {
     fn count(&mut self, line: &Line, [last, previous]: [i64; 2]) -> Option<()> {
         self.key.clear();
-        self.key.extend([line.skill, "\n", line.version]);
+        let was_live = line.release.is_none();
+        self.key.extend([line.skill, "\n", line.version, if was_live { "\n" } else { "" }]);
         let place = match self.places.get(&self.key) {
             Some(&place) => place,
             None => {
-                self.versions.push((line.skill.parse().ok()?, line.version.parse().ok()?, Periods::default()));
+                self.versions.push((
+                    line.skill.parse().ok()?,
+                    line.version.parse().ok()?,
+                    was_live,
+                    Periods::default(),
+                ));
                 *self.places.entry(self.key.clone()).or_insert(self.versions.len() - 1)
             }
         };
-        let periods = &mut self.versions[place].2;
+        let periods = &mut self.versions[place].3;
         let counts = match line.time {
             time if time >= last => &mut periods.last,
             time if time >= previous => &mut periods.previous,
