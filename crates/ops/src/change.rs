@@ -33,10 +33,6 @@ pub fn apply(session: &mut Session, mut plan: Plan, options: ChangeOptions) -> R
     packages.pin(&mut plan, session.observer);
     let is_gated = session.env.from.is_some() && !options.is_retreat && plan.changes_lock();
     if is_gated {
-        let lock = &plan.lock;
-        let still_runs = |forced: &&Forced| lock.skill(&forced.name).is_some_and(|it| it.version == forced.version);
-        plan.lock.forced = plan.before.iter().flat_map(|before| &before.forced).filter(still_runs).cloned().collect();
-
         let mut staged = session.stage(plan, options.install)?;
         let venvs = packages.install(&mut staged, session)?;
         let findings = gate::judge(session, &staged, &options)?;
