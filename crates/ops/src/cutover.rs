@@ -57,12 +57,9 @@ pub(crate) fn check_finished(staged: &Staged, session: &Session, options: &Chang
             Some(Deployed { grant, sandbox, ..skill })
         };
         let skills = deploy::reach_of(installed, &route.to).into_iter().filter_map(deploy).collect();
-        let routes = vec![Route { state: RouteState::Active, ..route.clone() }];
-        let trial = Deployment { routes, ..Deployment::of(env.name.clone(), skills) };
-        let statuses = Runtime::new(trial, Options::new(options.host.clone()))?.routes();
-        let Some(why) = statuses.into_iter().find_map(|it| it.held) else { continue };
-        // Only the cause applies: no call would stay behind.
-        let why = why.split_once(", since ").map_or(&*why, |(_, cause)| cause);
+        let trial = Deployment { routes: vec![route.clone()], ..Deployment::of(env.name.clone(), skills) };
+        let runtime = Runtime::new(trial, Options::new(options.host.clone()))?;
+        let Some(why) = runtime.obstacle_on_route(&route.from) else { continue };
         let fault = error!(Denied, "finishing would lose the calls of `{}`: {why}", route.from);
         // The machine that promotes often lacks the secrets of the one that serves.
         if !options.install.force && !options.is_promotion {

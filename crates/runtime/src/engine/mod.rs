@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use call::Request;
-use skillpkg_format::{Observer, Result};
+use skillpkg_format::{Name, Observer, Result};
 use tokio::sync::Semaphore;
 
 use crate::call_log::CallLog;
@@ -124,6 +124,12 @@ impl Runtime {
             true => skill.launch(&self.router.host, &self.loaded().env).map(drop),
             false => skill.deployed.venv.clone().map(drop),
         }
+    }
+
+    /// Why the target of the route from `name` cannot be called, if it cannot.
+    pub fn obstacle_on_route(&self, name: &Name) -> Option<String> {
+        let catalog = self.loaded();
+        catalog.lane(name)?.blocked(&catalog, &self.router.host).map(Into::into)
     }
 
     /// The routes that are not aborted, as of the last load.

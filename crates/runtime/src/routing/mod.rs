@@ -37,7 +37,7 @@ impl Lane {
     }
 
     /// Grants never follow a route, so the new side needs its own for all that it asks.
-    fn blocked(&self, catalog: &Catalog, host: &Arc<Host>) -> Option<&str> {
+    pub fn blocked(&self, catalog: &Catalog, host: &Arc<Host>) -> Option<&str> {
         let find_obstacle = || {
             let skill = catalog.final_target(&self.route)?;
             let obstacle = match skill.manifest() {
