@@ -292,6 +292,12 @@ fn finishing_leaves_an_alias_until_it_is_removed() {
     let tools = world.run(["tools"]).ok().json();
     assert_eq!((&tools[1]["name"], &tools[1]["inputSchema"]["required"]), (&json!("query"), &json!(["order_id"])));
 
+    let settings = world.read("skillpkg.toml");
+    world.write("skillpkg.toml", format!("{settings}[grants.query]\nenabled = false\n"));
+    assert_eq!(world.call("query", json!({ "order_id": "7" }), &[])["error"]["code"], "PERMISSION_DENIED");
+    assert_eq!(world.run(["tools"]).ok().json().as_array().unwrap().len(), 1);
+    world.write("skillpkg.toml", settings);
+
     world.run(["remove", "query"]).ok();
     assert_eq!(world.read("skillpkg.toml"), "[skills]\nlookup = \"^1\"\n");
     world.run(["promote", "staging"]).ok();

@@ -103,10 +103,12 @@ impl Source for InstalledEnvironment {
             ..WORTH_THREADS => skills.into_iter().map(deploy).collect(),
             _ => skills.into_par_iter().map(deploy).collect(),
         };
+        let is_off = |name: &&Name| project.grant(&env, name).enabled == Some(false);
         Ok(Deployment {
             env: env.name.clone(),
             skills,
             routes: installed.routes.clone(),
+            switched_off: routes.keys().copied().filter(is_off).cloned().collect(),
             halt_file: Some(HaltFile(self.layout.halts(&env.name))),
         })
     }

@@ -51,6 +51,9 @@ impl Catalog {
         let mut routes: Vec<_> = deployment.routes.into_iter().filter(applies).collect();
         routes.sort_by(|a, b| a.from.cmp(&b.from));
         add_aliases(&mut skills, &routes);
+        for name in &deployment.switched_off {
+            skills.entry(name.clone()).and_modify(|skill| skill.grant.enabled = Some(false));
+        }
         let needed = needed_of(&skills);
         let skill = |(name, deployed): (Name, Deployed)| {
             let dependencies = dependencies_of(&deployed.installed.locked, &needed);

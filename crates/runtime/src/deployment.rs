@@ -17,6 +17,8 @@ pub struct Deployment {
     pub env: Name,
     pub skills: Vec<Deployed>,
     pub routes: Vec<Route>,
+    /// The names that routes lead from and that the project has switched off. An alias has no grant that could say so.
+    pub switched_off: Vec<Name>,
     /// Where halts are kept; absent if they last only as long as the runtime.
     pub halt_file: Option<HaltFile>,
 }
@@ -24,7 +26,7 @@ pub struct Deployment {
 impl Deployment {
     /// Skills with no routes.
     pub fn of(env: Name, skills: Vec<Deployed>) -> Self {
-        Self { env, skills, routes: Vec::new(), halt_file: None }
+        Self { env, skills, routes: Vec::new(), switched_off: Vec::new(), halt_file: None }
     }
 }
 
