@@ -54,11 +54,16 @@ fn whole_float(value: &Value) -> Option<i64> {
     value.as_f64().filter(|it| value.is_f64() && it.fract() == 0.0 && it.abs() < 2_f64.powi(53)).map(|it| it as i64)
 }
 
-fn names_integer(schema: &Value) -> bool {
-    let list = |key| schema[key].as_array().into_iter().flatten();
-    list("type").chain([&schema["type"]]).any(|kind| kind == "integer")
-        || list("anyOf").chain(list("oneOf")).any(names_integer)
+fn listed<'a>(schema: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    schema[key].as_array().into_iter().flatten()
 }
+
+fn names_type(schema: &Value, kind: &str) -> bool {
+    listed(schema, "type").chain([&schema["type"]]).any(|it| it == kind)
+}
+
+/// A schema, and whether it is sure to apply to a value: one of several alternatives may not.
+type Applied<'a> = (&'a Value, bool);
 
 pub struct Schema {
     source: Value,
@@ -99,33 +104,54 @@ impl Schema {
     /// Gives each absent property its default, at any depth that `value` reaches. An integer that is written `3.0`
     /// passes the check, and becomes `3`: to Python it would be a float.
     pub fn fill_defaults(&self, value: &mut Value) {
-        self.fill(vec![&self.source], value);
+        self.fill(vec![(&self.source, true)], value);
     }
 
     fn referred(&self, schema: &Value) -> Option<&Value> {
         referred(&self.source, schema)
     }
 
+    /// Whether the `type` of `schema` allows `value`, which is an object, a list or a whole number.
+    fn may_take(&self, schema: &Value, value: &Value) -> bool {
+        let kinds: &[&str] = match value {
+            Value::Object(_) => &["object"],
+            Value::Array(_) => &["array"],
+            _ => &["integer", "number"],
+        };
+        (schema.get("type").is_none() || kinds.iter().any(|kind| names_type(schema, kind)))
+            && self.referred(schema).is_none_or(|it| self.may_take(it, value))
+    }
+
     /// Applies each schema once, however many references lead to it.
-    fn fill<'a>(&'a self, mut schemas: Vec<&'a Value>, value: &mut Value) {
+    fn fill<'a>(&'a self, mut schemas: Vec<Applied<'a>>, value: &mut Value) {
         let may_change = |value: &Value| value.is_object() || value.is_array() || whole_float(value).is_some();
         if schemas.is_empty() || !may_change(value) {
             return;
         }
         let (mut seen, mut next) = (HashSet::new(), 0);
-        schemas.retain(|it| seen.insert(std::ptr::from_ref(*it)));
-        while let Some(&schema) = schemas.get(next) {
-            let parts = schema.get("allOf").and_then(Value::as_array).into_iter().flatten();
-            schemas.extend(self.referred(schema).into_iter().chain(parts).filter(|it| seen.insert(*it)));
+        let mut is_new = |&(schema, is_sure): &Applied| seen.insert((std::ptr::from_ref(schema), is_sure));
+        schemas.retain(&mut is_new);
+        while let Some(&(schema, is_sure)) = schemas.get(next) {
+            let parts = self.referred(schema).into_iter().chain(listed(schema, "allOf"));
+            schemas.extend(parts.map(|it| (it, is_sure)).filter(&mut is_new));
+            for key in ["anyOf", "oneOf"] {
+                let fitting = Vec::from_iter(listed(schema, key).filter(|it| self.may_take(it, value)));
+                schemas.extend(fitting.iter().map(|it| (*it, is_sure && fitting.len() == 1)).filter(&mut is_new));
+            }
             next += 1;
         }
-        let properties = || schemas.iter().filter_map(|schema| schema.get("properties")?.as_object());
+        let within = |part: &dyn Fn(&'a Value) -> Option<&'a Value>| {
+            schemas.iter().filter_map(|&(schema, is_sure)| Some((part(schema)?, is_sure))).collect()
+        };
         match value {
             Value::Object(object) => {
                 for (name, given) in object.iter_mut().filter(|(_, it)| may_change(it)) {
-                    self.fill(properties().filter_map(|it| it.get(name)).collect(), given);
+                    let other =
+                        |it: &'a Value| it.get("additionalProperties").filter(|_| it["patternProperties"].is_null());
+                    self.fill(within(&|it| it["properties"].get(name).or_else(|| other(it))), given);
                 }
-                for (name, property) in properties().flatten() {
+                let sure = schemas.iter().filter(|(_, is_sure)| *is_sure);
+                for (name, property) in sure.filter_map(|(schema, _)| schema["properties"].as_object()).flatten() {
                     if !object.contains_key(name)
                         && let Some(default) =
                             property.get("default").or_else(|| self.referred(property)?.get("default"))
@@ -135,11 +161,16 @@ impl Schema {
                 }
             }
             Value::Array(items) => {
-                let of_items = Vec::from_iter(schemas.iter().filter_map(|schema| schema.get("items")));
-                items.iter_mut().for_each(|item| self.fill(of_items.clone(), item));
+                for (at, item) in items.iter_mut().enumerate().filter(|(_, it)| may_change(it)) {
+                    // Before draft 2020-12, a tuple is a list under `items`.
+                    self.fill(
+                        within(&|it| it["prefixItems"].get(at).or(it["items"].get(at)).or(it.get("items"))),
+                        item,
+                    );
+                }
             }
             _ if let Some(integer) = whole_float(value)
-                && schemas.iter().any(|it| names_integer(it)) =>
+                && schemas.iter().any(|(schema, _)| names_type(schema, "integer")) =>
             {
                 *value = integer.into()
             }
@@ -187,6 +218,31 @@ mod tests {
         let mut value = json!({ "a": 3.0, "b": [-2.0, 2.5, 1e30], "c": 3.0, "d": 3.0 });
         Schema::compile(&schema).unwrap().fill_defaults(&mut value);
         assert_eq!(value, json!({ "a": 3, "b": [-2, 2.5, 1e30], "c": 3.0, "d": 3.0 }));
+    }
+
+    #[test]
+    fn alternatives_maps_and_tuples_are_entered_and_only_a_sure_alternative_gives_defaults() {
+        let (page, integer) = (json!({ "$ref": "#/$defs/Page" }), json!({ "type": "integer" }));
+        let schema = json!({
+            "$defs": { "Page": { "type": "object", "properties": { "n": integer, "size": { "default": 10 } } } },
+            "properties": {
+                "optional": { "anyOf": [page, { "type": "null" }] },
+                "list": { "anyOf": [{ "type": "array", "items": page }, { "type": "null" }] },
+                "either": { "oneOf": [page, { "type": "object", "required": ["id"] }] },
+                "map": { "properties": { "own": { "type": "number" } }, "additionalProperties": integer },
+                "tuple": { "prefixItems": [{ "type": "number" }, integer] },
+            },
+        });
+        let mut value = json!({
+            "optional": { "n": 3.0 }, "list": [{ "n": 3.0 }], "either": { "n": 3.0 },
+            "map": { "own": 3.0, "other": 3.0 }, "tuple": [3.0, 3.0],
+        });
+        Schema::compile(&schema).unwrap().fill_defaults(&mut value);
+        let filled = json!({
+            "optional": { "n": 3, "size": 10 }, "list": [{ "n": 3, "size": 10 }], "either": { "n": 3 },
+            "map": { "own": 3.0, "other": 3 }, "tuple": [3.0, 3],
+        });
+        assert_eq!(value, filled);
     }
 
     #[test]
