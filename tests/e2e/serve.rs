@@ -129,6 +129,51 @@ fn an_edit_to_a_live_folder_or_its_library_counts_at_the_next_call() {
 }
 
 #[test]
+fn lists_follow_edits_to_live_folders_with_no_call() {
+    let world = World::new();
+    let adder = echo("adder@1.0.0").key("parameters", json!({ "$ref": "../../shared.json" }));
+    let share = |name: &str| world.write("shared.json", json!({ "properties": { name: {} } }).to_string());
+    let guide =
+        |topic: &str| world.write("skills/guide/SKILL.md", format!("---\nname: guide\ndescription: {topic}\n---\n"));
+    adder.write_to(&world.project.join("skills/adder"));
+    share("a");
+    guide("Horses.");
+    world.run(["install", "./skills"]).ok();
+    let mut client = Mcp::start(&world, OLD, &[]);
+
+    share("other");
+    client.wait_for("method", "notifications/tools/list_changed");
+    let tools = client.ask("tools/list", json!({}));
+    assert_eq!(tools["result"]["tools"][0]["inputSchema"]["properties"], json!({ "other": {} }));
+    guide("Zebras, too.");
+    assert_eq!(client.ask("prompts/list", json!({}))["result"]["prompts"][0]["description"], "Zebras, too.");
+
+    world.write("skills/adder/skill.json", "{ half");
+    assert!(client.call("adder", json!({}))["error"]["hint"].as_str().unwrap().contains("needs no install"));
+    assert!(client.names("tools").is_empty());
+    adder.write_to(&world.project.join("skills/adder"));
+    assert_eq!(client.names("tools"), ["adder"]);
+}
+
+#[test]
+fn a_live_template_counts_as_an_edit_and_a_skills_own_output_does_not() {
+    let world = World::new();
+    let code = "text, calls = open(__file__[:-8] + 'prompt.txt').read(), []\ndef run(**_):\n    calls.append(1)\n    \
+                with open('writer/out/last.json', 'w') as out: out.write(str(calls))\n    return [text, len(calls)]\n";
+    Skill::function("writer@1.0.0", code).write_to(&world.project.join("writer"));
+    world.write("writer/prompt.txt", "first");
+    world.write("writer/out/last.json", "");
+    world.run(["install", "./writer"]).ok();
+    world.run(["grant", "writer", "--write", "writer/out"]).ok();
+    let mut client = Mcp::start(&world, NEW, &[]);
+    let mut said = || client.call("writer", json!({}))["data"].take();
+
+    assert_eq!([said(), said()], [json!(["first", 1]), json!(["first", 2])]);
+    world.write("writer/prompt.txt", "second");
+    assert_eq!(said(), json!(["second", 1]));
+}
+
+#[test]
 fn it_runs_from_a_read_only_copy_with_no_home_cache_or_registry() {
     let original = world_with([echo("echo@1.0.0"), Skill::new("guide@1.0.0")]);
     let world = original.project("image");

@@ -126,9 +126,17 @@ pub fn ungranted(project: &Project, env: &Environment, skill: &InstalledSkill, f
         true => Sandbox::Required,
     };
     let (folder, tree) = place_of(project, &skill.locked, folder);
+    let mut schema_files = Vec::new();
+    let description = describe_noting(&folder, &tree, &mut schema_files).map_err(|fault| {
+        match skill.locked.source.files().is_none() && folder.exists() {
+            true => fault.hint("correct the skill's files: its folder is live, so that needs no install"),
+            false => fault.hint(format!("run `skillpkg install{}`", env.option())),
+        }
+    });
     Deployed {
         installed: skill.clone(),
-        description: describe(&folder, &tree).map_err(|it| it.hint(format!("run `skillpkg install{}`", env.option()))),
+        description,
+        schema_files,
         grant: Default::default(),
         sandbox,
         venv: python::environment_of(&project.layout, env, skill),
@@ -138,9 +146,13 @@ pub fn ungranted(project: &Project, env: &Environment, skill: &InstalledSkill, f
 }
 
 pub fn describe(folder: &Path, tree: &Path) -> Result<(Arc<Manifest>, Interface)> {
+    describe_noting(folder, tree, &mut Vec::new())
+}
+
+fn describe_noting(folder: &Path, tree: &Path, schema_files: &mut Vec<PathBuf>) -> Result<(Arc<Manifest>, Interface)> {
     let manifest = Manifest::read(folder, &Silent)?
         .ok_or_else(|| error!(NotFound, "this skill's files are missing").at(folder))?;
-    let interface = manifest.interface(folder, tree)?;
+    let interface = manifest.interface_noting(folder, tree, schema_files)?;
     Ok((Arc::new(manifest), interface))
 }
 

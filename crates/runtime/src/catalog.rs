@@ -8,6 +8,7 @@ use skillpkg_format::call::code;
 use skillpkg_format::lock::{LockedSkill, Route, RouteState};
 use skillpkg_format::{Name, Result, lock, text};
 
+use crate::live::Watch;
 use crate::routing::{self, Halt, HaltFile, Lane};
 use crate::skill::Dependency;
 use crate::{Deployed, Failure, Skill, Source, Stamp, tools};
@@ -22,6 +23,8 @@ type Skills = BTreeMap<Name, Deployed>;
 pub struct Catalog {
     pub env: Name,
     pub(crate) stamp: Stamp,
+    /// The manifests and schemas of live folders.
+    pub(crate) descriptions: Watch,
     skills: BTreeMap<Name, Arc<Skill>>,
     /// Sorted by the name that each is from.
     lanes: Vec<Arc<Lane>>,
@@ -32,7 +35,7 @@ pub struct Catalog {
 impl Catalog {
     /// Loads between two installs. Skills that are as in `previous` keep their warm workers.
     pub(crate) fn load(source: &dyn Source, previous: Option<&Catalog>, is_long_running: bool) -> Result<Self> {
-        let began = Instant::now();
+        let (began, before) = (Instant::now(), previous.map(|it| it.descriptions.renewed()));
         let (stamp, deployment) = loop {
             let (stamp, overdue) = (source.stamp(), began.elapsed() > LONGEST_COMMIT);
             if overdue || !source.is_changing() {
@@ -43,6 +46,7 @@ impl Catalog {
             }
             std::thread::sleep(COMMIT_POLL);
         };
+        let descriptions = Watch::of_descriptions(deployment.skills.iter().filter(|_| is_long_running), before);
         let mut skills =
             Skills::from_iter(deployment.skills.into_iter().map(|it| (it.installed.locked.name.clone(), it)));
         let applies = |route: &Route| {
@@ -69,12 +73,13 @@ impl Catalog {
             halt_file: deployment.halt_file,
             env: deployment.env,
             stamp,
+            descriptions,
         })
     }
 
     /// The same skills, no longer out of date at `stamp`.
     pub(crate) fn restamped(&self, stamp: Stamp) -> Self {
-        Self { stamp, ..self.clone() }
+        Self { stamp, descriptions: self.descriptions.renewed(), ..self.clone() }
     }
 
     /// Sorted by name.

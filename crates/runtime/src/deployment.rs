@@ -36,6 +36,8 @@ pub struct Deployed {
     pub folder: PathBuf,
     /// Or why they cannot be read: one broken skill does not stop the others.
     pub description: Result<(Arc<Manifest>, Interface)>,
+    /// The files that its schemas refer to. Those of a live folder may lie outside it.
+    pub schema_files: Vec<PathBuf>,
     /// With absolute paths.
     pub grant: Grant,
     pub sandbox: Sandbox,

@@ -44,7 +44,7 @@ impl Skill {
         let folders = own.chain(dependencies.iter().map(|it| (&it.locked, &it.folder)));
         let live = folders.filter(|(locked, _)| locked.source.files().is_none()).map(|(_, folder)| folder);
         let stays_warm = is_long_running && deployed.installed.kind == Kind::Function;
-        let watch = if stays_warm { Watch::of(live) } else { Watch::default() };
+        let watch = if stays_warm { Watch::of_calls(&deployed, live) } else { Watch::default() };
         Self { deployed, dependencies, watch, schemas: OnceLock::new(), workers: OnceCell::new() }
     }
 

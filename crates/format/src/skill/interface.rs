@@ -82,12 +82,18 @@ impl Manifest {
     ///
     /// An unpacked skill holds all that it needs, so its `tree_root` is `folder` itself.
     pub fn interface(&self, folder: &Path, tree_root: &Path) -> Result<Interface> {
+        self.interface_noting(folder, tree_root, &mut Vec::new())
+    }
+
+    /// As [`Self::interface`]. Each file that it reads is added to `read`, also if it then fails.
+    pub fn interface_noting(&self, folder: &Path, tree_root: &Path, read: &mut Vec<PathBuf>) -> Result<Interface> {
         self.interface_from(|file| {
             let tree = Tree::new([fs_err::canonicalize(folder)?, fs_err::canonicalize(tree_root)?]);
             let source = match resolve(&folder.join(file.packed_path()), &tree)? {
                 None => file.in_source(folder, &tree)?,
                 packed => packed,
             };
+            read.extend(source.clone());
             source.map(|source| root::read_capped(&source)).transpose()
         })
     }

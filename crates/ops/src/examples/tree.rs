@@ -194,6 +194,7 @@ fn deployed(locked: LockedSkill, folder: PathBuf) -> Result<Deployed> {
     let (manifest, interface) = deploy::describe(&folder, &folder)?;
     let (kind, has_skill_md) = (manifest.kind, manifest.skill_md.is_some());
     Ok(Deployed {
+        schema_files: Vec::new(),
         installed: InstalledSkill {
             locked,
             kind,

@@ -84,6 +84,12 @@ impl Runtime {
         if self.source.stamp() == loaded.stamp { loaded } else { self.reload(&loaded).await }
     }
 
+    /// As [`Self::catalog`], also with any edit to what describes a live folder.
+    pub(crate) async fn catalog_to_list(&self) -> Arc<Catalog> {
+        let catalog = self.catalog().await;
+        if catalog.descriptions.sees_an_edit() { self.reload(&catalog).await } else { catalog }
+    }
+
     /// As [`Self::catalog`], also with any edit to the live folders that a call of `skill` would run.
     async fn catalog_for(&self, skill: &str) -> Arc<Catalog> {
         let catalog = self.catalog().await;

@@ -87,7 +87,7 @@ pub async fn call(server: &Server, arguments: Value, trace: Option<String>) -> E
         Ok(call) => call,
         Err(failure) => return own_envelope(CALL, Err(failure), trace),
     };
-    let offer = server.offer().await;
+    let offer = server.offer_of(server.runtime.catalog().await);
     let Some(skill) = offer.skill(tools::skill_name(&name)).filter(|it| !it.is_function()) else {
         return server.call_skill(&name, arguments, trace).await;
     };

@@ -24,11 +24,11 @@ use self::offer::Offer;
 use crate::envelope::envelope;
 use crate::failure::shortened;
 use crate::worker::Success;
-use crate::{Failure, Request, Runtime, locked, tools, traces};
+use crate::{Catalog, Failure, Request, Runtime, locked, tools, traces};
 
 /// The most bytes in a request's body, or in a line of standard input.
 const LARGEST_MESSAGE: usize = 16 << 20;
-/// How often to look for a finished install, to tell clients. Calls and lists look for themselves.
+/// How often to look for a finished install or an edit, to tell clients. Calls and lists look for themselves.
 const INSTALL_POLL: Duration = Duration::from_millis(250);
 
 pub struct Settings {
@@ -114,9 +114,12 @@ impl Server {
         }
     }
 
-    /// What is served as of the last finished install.
+    /// What is served as of the last finished install, and the last edit to a live folder's description.
     async fn offer(&self) -> Arc<Offer> {
-        let catalog = self.runtime.catalog().await;
+        self.offer_of(self.runtime.catalog_to_list().await)
+    }
+
+    fn offer_of(&self, catalog: Arc<Catalog>) -> Arc<Offer> {
         let mut offer = locked(&self.offer);
         if !Arc::ptr_eq(&offer.catalog, &catalog) {
             let new = Offer::new(catalog, self.only.as_ref(), self.observer.clone());
