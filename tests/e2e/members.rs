@@ -1,5 +1,6 @@
 //! Members, owners, tokens, private servers, and trusting a restored registry.
 
+use serde_json::json;
 use skillpkg_format::log::{Check, RegistryLog, SkillAction, SkillLog, skill_log_path};
 use skillpkg_format::{Name, SecretKey};
 
@@ -198,6 +199,43 @@ fn revoking_a_leaked_key_voids_what_it_signed_since() {
     admin.run(["install"]).failed().says("no such release in effect");
     admin.run(["update", "notes"]).ok();
     assert_eq!(admin.listed("dev"), ["notes@1.0.0"]);
+}
+
+#[test]
+fn revoking_a_leaked_admin_key_lists_all_that_loses_its_effect() {
+    let admin = World::with_registry();
+    admin.publish([Skill::new("notes@1.0.0")]).ok();
+    let (leaked, _) = (admin.member("leaked", "admin"), admin.member("leaver", "reader"));
+    let newcomer = leaked.member("newcomer", "publisher");
+    newcomer.publish([Skill::new("theirs@1.0.0")]).ok();
+    leaked.run(["yank", "notes@1.0.0", "--security"]).ok();
+    leaked.run(["member", "revoke", "leaver"]).ok();
+    let undone = ["the membership of newcomer", "the revocation of leaver", "the yank of notes@1.0.0"];
+    for options in [&["--dry-run"][..], &[]] {
+        let report = admin.run(["member", "revoke", "leaked", "--since", "1h", "--json"].iter().chain(options));
+        let report = report.ok().json();
+        assert_eq!((&report["voided"], &report["undone"]), (&json!(["theirs@1.0.0"]), &json!(undone)));
+    }
+    admin.run(["registry", "verify"]).ok().says("the entry that added it is void");
+    admin.run(["member", "revoke", "leaked"]).failed().says("is revoked, which is final");
+
+    let found = || admin.run(["search", "--owner", "newcomer", "--json"]).ok().json()["total"].clone();
+    assert_eq!(found(), 0);
+    admin.member("newcomer", "publisher");
+    admin.run(["info", "theirs"]).ok();
+    assert_eq!(found(), 1);
+}
+
+#[test]
+fn a_new_key_takes_the_place_of_a_revoked_one_among_the_owners() {
+    let admin = World::with_registry();
+    admin.member("ci", "publisher").publish([Skill::new("notes@1.0.0")]).ok();
+    admin.run(["member", "revoke", "ci"]).ok();
+    let renewed = admin.user("renewed");
+    admin.run(["member", "add", "ci", "--key", renewed.run(["key", "show"]).ok().stdout.trim()]).ok();
+    renewed.publish([Skill::new("notes@1.1.0")]).failed().says("owned by a revoked key of `ci`, not by `ci`");
+    assert_eq!(admin.run(["owner", "add", "notes", "ci"]).ok().stdout, "ci\n");
+    renewed.publish([Skill::new("notes@1.1.0")]).ok();
 }
 
 #[test]

@@ -104,11 +104,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Command::Revoke { name, since, dry_run } => {
             let revoked = skillpkg_ops::revoke_member(&mut client, &name, since, dry_run, ui)?;
             ui.result(
-                &json!({ "name": name, "dry_run": dry_run, "kept": revoked.kept, "voided": revoked.voided }),
+                &json!({ "name": name, "dry_run": dry_run, "kept": revoked.kept, "voided": revoked.voided, "undone": revoked.undone }),
                 || {
                     if since.is_some() {
                         revoked.kept.iter().for_each(|release| ui.out(format!("stands  {release}")));
-                        revoked.voided.iter().for_each(|release| ui.out(format!("void    {release}")));
+                        revoked.voided.iter().chain(&revoked.undone).for_each(|it| ui.out(format!("void    {it}")));
                         ui.note(
                             "whoever holds a key chooses the times that it signs, so check the releases that stand",
                         );

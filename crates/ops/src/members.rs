@@ -1,10 +1,10 @@
 //! Who may use a registry, and who owns each skill.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::Serialize;
-use skillpkg_format::log::{MAX_LINE_BYTES, Member, RegistryAction, RegistryLog, Revocation, Role, SkillAction};
+use skillpkg_format::log::{
+    MAX_LINE_BYTES, Member, RegistryAction, RegistryLog, Revocation, Role, SkillAction, SkillLog,
+};
 use skillpkg_format::{ErrorKind, Name, Observer, PublicKey, Result, error};
 use skillpkg_registry::client::{Client, Scope};
 
@@ -12,6 +12,10 @@ use skillpkg_registry::client::{Client, Scope};
 fn named<'a>(registry: &'a RegistryLog, name: &Name) -> Result<&'a Member> {
     let current = || registry.members().filter(|member| member.revoked.is_none());
     current().find(|member| member.name == *name).ok_or_else(|| {
+        if registry.members().any(|member| member.name == *name) {
+            return error!(NotFound, "`{name}` is revoked, which is final")
+                .hint("stop a release of theirs with `skillpkg yank --security`, or add a new key of theirs");
+        }
         error!(NotFound, "no current member is named `{name}`")
             .hint("`skillpkg member list` shows them")
             .suggest(name.as_str(), current().map(|it| &it.name))
@@ -46,8 +50,48 @@ pub fn add_member(
 pub struct Revoked {
     /// The member's releases that stand, as `NAME@VERSION`.
     pub kept: Vec<String>,
-    /// Those that turn void.
+    /// The releases that turn void: theirs, and those of others whose right to publish came from them.
     pub voided: Vec<String>,
+    /// What else loses its effect, such as "the yank of notes@1.0.0".
+    pub undone: Vec<String>,
+}
+
+impl Revoked {
+    fn compare_registries(&mut self, before: &RegistryLog, after: &RegistryLog) {
+        let newly_void = after.void_actions().filter(|(line, _)| before.void().iter().all(|void| void.line != *line));
+        self.undone.extend(newly_void.filter_map(|(_, action)| match action {
+            RegistryAction::AddMember { name, .. } => Some(format!("the membership of {name}")),
+            RegistryAction::Revoke(revocation) => {
+                Some(format!("the revocation of {}", before.name_of(&revocation.key)))
+            }
+            RegistryAction::RevokeToken { id } => Some(format!("the revocation of the token {id}")),
+            RegistryAction::Init { .. } => None,
+        }));
+    }
+
+    fn compare_skills(&mut self, key: &PublicKey, before: &SkillLog, after: &SkillLog) {
+        let name = before.name();
+        for published in before.releases() {
+            let release = format!("{name}@{}", published.release.version);
+            let Some(standing) = after.release(&published.release.version) else {
+                self.voided.push(release);
+                continue;
+            };
+            if standing.yanked != published.yanked {
+                let what = if published.yanked.is_some() { "the yank" } else { "the lifting of the yank" };
+                self.undone.push(format!("{what} of {release}"));
+            }
+            self.kept.extend((published.signer == *key).then_some(release));
+        }
+        for (what, differs) in [
+            ("deprecation", before.deprecations() != after.deprecations()),
+            ("owners", before.owners() != after.owners()),
+        ] {
+            if differs && !after.releases().is_empty() {
+                self.undone.push(format!("a change to the {what} of {name}"));
+            }
+        }
+    }
 }
 
 /// Ends a member's authority. With `since`, what they signed from then on is void too.
@@ -70,24 +114,22 @@ pub fn revoke_member(
             }
             outcome => outcome?,
         }
-        let (mut skills, mut revoked) = (BTreeMap::new(), Revoked::default());
-        for log in names.iter().filter_map(|name| client.log(name)) {
-            let head = log.last_signed_by(&key, since);
-            for published in log.releases().iter().filter(|published| published.signer == key) {
-                let list = if head.is_some_and(|head| published.line <= head.lines) {
-                    &mut revoked.kept
-                } else {
-                    &mut revoked.voided
-                };
-                list.push(format!("{}@{}", log.name(), published.release.version));
-            }
-            skills.extend(head.map(|head| (log.name().clone(), head)));
-        }
-        let revocation = Revocation { key, registry: draft.registry().head_before(since), skills };
+        let logs: Vec<_> = names.iter().filter_map(|name| client.log(name)).collect();
+        let skills = logs.iter().filter_map(|log| Some((log.name().clone(), log.last_signed_by(&key, since)?)));
+        let revocation = Revocation { key, registry: draft.registry().head_before(since), skills: skills.collect() };
         check_size(name, &revocation)?;
         let revocation = RegistryAction::Revoke(revocation);
-        if dry_run { draft.check_in_registry(revocation) } else { draft.append_to_registry(revocation) }
-            .map(|()| revoked)
+
+        let (after, mut revoked) = (draft.registry_after(revocation.clone())?, Revoked::default());
+        revoked.compare_registries(draft.registry(), &after);
+        for log in logs {
+            let retold = since.map(|_| client.log_under(log.name(), &after)).transpose()?;
+            revoked.compare_skills(&key, log, retold.as_ref().unwrap_or(log));
+        }
+        if !dry_run {
+            draft.append_to_registry(revocation)?;
+        }
+        Ok(revoked)
     })
 }
 
@@ -155,6 +197,8 @@ pub fn change_owners(
                 return Err(error!(Invalid, "`{name}` is a reader, and could not publish `{skill}`")
                     .hint("add a new key of theirs as a publisher"));
             }
+            // A member's new key takes the place of their revoked one.
+            keys.retain(|key| *key == member.key || registry.member(key).is_none_or(|it| it.name != *name));
             keys.extend((!keys.contains(&member.key)).then_some(member.key));
         }
         let owners = names(&keys, registry);

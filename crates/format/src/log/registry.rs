@@ -194,6 +194,11 @@ impl RegistryLog {
     pub fn void(&self) -> &[Void] {
         &self.roster.void
     }
+
+    /// What each void line says, with its number.
+    pub fn void_actions(&self) -> impl Iterator<Item = (usize, &RegistryAction)> {
+        self.void().iter().map(|void| (void.line, &self.entries[void.line - 1].action))
+    }
 }
 
 impl Roster {
@@ -277,7 +282,7 @@ pub(super) fn is_before(time: Timestamp, limit: Option<Timestamp>) -> bool {
 }
 
 /// Has no hint: the client, which knows its user's name, adds the line to send to an admin.
-pub(super) fn not_a_member() -> Error {
+fn not_a_member() -> Error {
     error!(Denied, "your key is not a member of this registry")
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use semver::{BuildMetadata, Version};
 
 use super::line::{Chain, Line, lines};
-use super::registry::{is_before, locate, not_a_member};
+use super::registry::{is_before, locate};
 use super::{
     Check, Deprecation, Entry, Head, RegistryLog, Release, Role, Signatures, SkillAction, Void, Yank, skill_log_path,
 };
@@ -25,7 +25,7 @@ pub struct Published {
     pub yanked: Option<Yank>,
 }
 
-/// A skill's state under one [`RegistryLog`]. When that log gains a revocation, read this one again from its start.
+/// A skill's state under one [`RegistryLog`]. When that log grows, read this one again from its start.
 #[derive(Clone, Debug)]
 pub struct SkillLog {
     name: Name,
@@ -186,7 +186,10 @@ impl SkillLog {
             bail!(Denied, "the key of `{}` is revoked", registry.name_of(&entry.key));
         }
         let name = &self.name;
-        let member = registry.member(&entry.key).ok_or_else(not_a_member)?;
+        // A key that no entry ever added does not get this far, so the entry that added this one is void.
+        let member = registry.member(&entry.key);
+        let member =
+            member.ok_or_else(|| error!(Denied, "the key is not a member: the entry that added it is void"))?;
         let is_admin = member.role == Role::Admin;
         if member.role == Role::Reader {
             bail!(Denied, "`{}` is a reader, and cannot write to this registry", member.name);
@@ -195,7 +198,11 @@ impl SkillLog {
             bail!(NotFound, "no skill is named `{name}`");
         }
         if !self.releases.is_empty() && !is_admin && !self.owners.contains(&entry.key) {
-            let owners: Vec<_> = self.owners.iter().map(|key| format!("`{}`", registry.name_of(key))).collect();
+            let owner = |key| match registry.member(key) {
+                Some(owner) if owner.revoked.is_some() => format!("a revoked key of `{}`", owner.name),
+                _ => format!("`{}`", registry.name_of(key)),
+            };
+            let owners: Vec<_> = self.owners.iter().map(owner).collect();
             return Err(error!(Denied, "`{name}` is owned by {}, not by `{}`", owners.join(", "), member.name)
                 .hint("ask an owner or an admin to make you an owner, or publish under another name with `--name`"));
         }

@@ -69,9 +69,9 @@ impl Draft {
         Ok(())
     }
 
-    /// Whether [`Self::append_to_registry`] would take `action`.
-    pub fn check_in_registry(&self, action: RegistryAction) -> Result<()> {
-        RegistryLog::clone(&self.registry).append(action, &self.key, self.time).map(drop)
+    /// What [`Self::append_to_registry`] would make of `registry.log`.
+    pub fn registry_after(&self, action: RegistryAction) -> Result<RegistryLog> {
+        RegistryLog::clone(&self.registry).append(action, &self.key, self.time).map(|(log, _)| log)
     }
 
     pub fn key(&self) -> PublicKey {
@@ -130,6 +130,12 @@ impl Client {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// What a synced log would mean under `registry`.
+    pub fn log_under(&self, name: &Name, registry: &RegistryLog) -> Result<SkillLog> {
+        let cached = self.histories.get(name).and_then(|history| history.cached.as_ref());
+        SkillLog::read(name.clone(), cached.map_or(&[], |cached| &cached.text), registry, Check::Cached)
     }
 
     /// Has the registry delete whatever earlier purges of `name` failed to. A submission with no lines asks for that.

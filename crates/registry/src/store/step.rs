@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use skillpkg_format::log::{Check, RegistryLog, SkillLog};
+use skillpkg_format::log::{Check, RegistryAction, RegistryLog, SkillLog};
 use skillpkg_format::{Digest, Name, Result};
 
 use super::Snapshot;
@@ -13,7 +13,8 @@ const READ_TOGETHER: usize = 256;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Position {
     commit: String,
-    /// Of the registry's id and revoked keys: what can change the meaning of a log that has not changed.
+    /// Of the registry's id, its revoked keys and those whose adding is void: what can change the meaning of a log
+    /// that has not changed.
     authority: Digest,
 }
 
@@ -38,9 +39,13 @@ impl<'a> Step<'a> {
     pub fn new(from: Option<&Position>, snapshot: &'a Snapshot) -> Result<Self> {
         let registry = RegistryLog::read(&snapshot.registry_log()?, Check::Cached)?;
         let revoked = registry.members().filter_map(|it| Some(it.revoked.as_ref()?.key.to_string()));
-        let mut revoked: Vec<_> = revoked.collect();
-        revoked.sort();
-        let authority = Digest::of(format!("{} {}", registry.id(), revoked.join(" ")));
+        let shut_out = registry.void_actions().filter_map(|(_, action)| match action {
+            RegistryAction::AddMember { key, .. } if registry.member(key).is_none() => Some(format!("void {key}")),
+            _ => None,
+        });
+        let mut keys: Vec<_> = revoked.chain(shut_out).collect();
+        keys.sort();
+        let authority = Digest::of(format!("{} {}", registry.id(), keys.join(" ")));
 
         let from = from.filter(|position| position.authority == authority);
         let changed = from.map(|it| snapshot.changed_since(&it.commit)).transpose()?.flatten();
