@@ -122,6 +122,25 @@ fn bump_writes_nothing_when_another_skill_fails() {
 }
 
 #[test]
+fn bump_writes_nothing_for_one_who_may_not_publish() {
+    let admin = World::with_registry();
+    admin.publish([Skill::new("guide@1.0.0")]).ok();
+    Skill::new("guide@1.0.0").file("note", "fixed").write_to(&admin.project.join("guide"));
+    admin.member("reader", "reader").refused(["publish", "--bump"]).says("is a reader");
+    admin.user("stranger").refused(["publish", "--bump"]).says("member add");
+}
+
+#[test]
+fn the_files_of_a_purged_release_are_not_offered_an_undo() {
+    let world = World::with_registry();
+    world.publish([Skill::new("guide@1.0.0")]).ok();
+    world.run(["yank", "guide@1.0.0"]).ok();
+    world.publish([Skill::new("guide@1.0.0")]).ok().says("yank --undo guide@1.0.0");
+    world.run(["yank", "guide@1.0.0", "--purge"]).ok();
+    world.publish([Skill::new("guide@1.0.0")]).ok().says("publish that as a new version");
+}
+
+#[test]
 fn diff_shows_each_change_with_its_verdict_and_the_files() {
     let world = World::with_registry();
     world

@@ -77,19 +77,20 @@ pub fn publish(
         warn_of_unjudged(&batch, &history, observer);
         Ok::<_, Error>((report(&batch, &fates, options, observer), fates))
     };
-    let mut publication = if options.dry_run || options.bump {
+    let mut publication = if options.dry_run {
         // A draft needs a key, and a throwaway one is as good as a reader's.
         let key = client.access().existing_key()?.unwrap_or_else(SecretKey::generate);
         let draft = client.draft(&names, key, observer)?;
         let signer = if draft.may_write() { Signer::Checked } else { Signer::Unknown };
-        if signer == Signer::Unknown && options.dry_run {
+        if signer == Signer::Unknown {
             observer.note("you have no key that may publish here, so who owns each name was not checked");
         }
         judge(&draft, client, signer)?.0
     } else {
         client.write(&names, observer, |draft, client| {
             let (publication, fates) = judge(draft, client, Signer::Checked)?;
-            if !publication.published.is_empty() {
+            // A bump changes the files, so they are signed in a second pass.
+            if !options.bump && !publication.published.is_empty() {
                 sign(&batch, fates, draft)?;
             }
             Ok(publication)
@@ -163,10 +164,13 @@ fn report(batch: &Batch, fates: &[Fate], options: &PublishOptions, observer: &dy
         let (list, release) = match fate {
             Fate::New(release) => (&mut publication.published, release),
             Fate::Unchanged(published) => {
-                if published.yanked.is_some() {
+                if let Some(yank) = &published.yanked {
                     let release = format!("{name}@{}", published.release.version);
                     let warning = error!(Invalid, "these files are `{release}`, which is yanked").at(path);
-                    observer.warn(warning.hint(format!("`skillpkg yank --undo {release}` restores it")));
+                    observer.warn(warning.hint(match yank.purged || yank.security {
+                        true => "mend what it was yanked for, and publish that as a new version".to_owned(),
+                        false => format!("`skillpkg yank --undo {release}` restores it"),
+                    }));
                 }
                 (&mut publication.unchanged, &published.release)
             }
