@@ -330,3 +330,41 @@ fn the_record_of_trust_is_flushed_when_it_changes_and_only_then() {
     user.run(["cache", "clean"]).ok();
     assert!(!flushes("pdf"));
 }
+
+#[test]
+fn the_hints_about_a_copy_that_is_behind_name_the_right_registry() {
+    let world = World::new();
+    world.publish([Skill::new("notes@1.0.0")]).ok();
+    world.git(&world.path(""), ["init", "-q", "--bare", "shared.git"]);
+    let url = format!("git+file://{}", world.path("shared.git").display());
+    world.run(["registry", "push", &url]).ok();
+    world.publish_with([Skill::new("notes@1.1.0")], &["--registry", &url]).ok();
+    world.run(["info", "notes"]).failed().says("if you shared it with `skillpkg registry push`, use that URL");
+
+    world.publish([Skill::new("stray@1.0.0")]).ok();
+    world.run(["info", "stray", "--registry", &url]).failed().says("registry trust --registry 'git+file://");
+    world.run(["registry", "trust", "--registry", &url]).failed().says("trust --reset --registry 'git+file://");
+}
+
+#[test]
+fn a_newcomer_who_searches_is_told_how_to_get_in() {
+    let admin = World::with_registry();
+    let server = crate::support::Server::private(&admin, &admin.registry());
+    admin.user("newcomer").run(["search", "--registry", &server.url]).failed().says("skillpkg member add");
+}
+
+#[test]
+fn one_update_is_named_for_all_releases_that_stop_an_install() {
+    let yanks = [["yank", "first@1.1.0", "--security"], ["yank", "second@1.1.0", "--security"]];
+    let revocation = ["member", "revoke", "author", "--since", "1h"];
+    for commands in [&[&yanks[0][..], &yanks[1]][..], &[&revocation]] {
+        let world = World::with_registry();
+        world.publish(["first@1.0.0", "second@1.0.0"].map(Skill::new)).ok();
+        world.member("author", "admin").publish(["first@1.1.0", "second@1.1.0"].map(Skill::new)).ok();
+        world.write("skillpkg.toml", "[skills]\nfirst = '^1'\nsecond = '^1'\n[env.solo]\n");
+        world.run(["install", "--env", "solo"]).ok();
+        commands.iter().for_each(|command| drop(world.run(*command).ok()));
+        world.run(["install", "--env", "solo"]).failed().says("`skillpkg update first second --env solo`");
+        world.run(["update", "first", "second", "--env", "solo"]).ok();
+    }
+}

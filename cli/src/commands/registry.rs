@@ -155,8 +155,9 @@ fn trust(reset: bool, registry: &RegistryOption, context: &Context) -> Result<()
     if reset || losses.is_empty() {
         return Ok(());
     }
+    let command = format!("skillpkg registry trust --reset{}", location.option());
     Err(error!(Untrusted, "{location} has lost lines of {}", count(losses.len(), "log"))
-        .hint("if its admin confirms a restore from backup, accept that with `skillpkg registry trust --reset`"))
+        .hint(format!("if its admin confirms a restore from backup, accept that with `{command}`")))
 }
 
 fn forget(registry: &RegistryOption, context: &Context) -> Result<()> {

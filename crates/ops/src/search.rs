@@ -21,7 +21,7 @@ pub struct SearchOptions {
 
 /// The registry's skills that match `query`, best first and deprecated ones last. The answer is not verified.
 pub fn search(client: &mut Client, query: &Query, options: &SearchOptions, observer: &dyn Observer) -> Result<Found> {
-    find(&*client.finder(observer)?, query, options, observer)
+    find(&*client.finder(observer)?, query, options, observer).map_err(|fault| client.explain_refusal(fault))
 }
 
 /// As [`search`], among the skills that are installed in `env`. It needs no registry.

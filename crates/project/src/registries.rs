@@ -1,7 +1,7 @@
 //! Which registry a name stands for, and one client for each.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -102,11 +102,13 @@ pub struct Registries {
     /// The ids that the lock holds the registries to.
     locked_ids: BTreeMap<Name, Digest>,
     clients: BTreeMap<Name, Client>,
+    /// What names the environment in a hint.
+    env_option: String,
 }
 
 impl Registries {
     pub fn new(choice: RegistryChoice) -> Self {
-        Self { choice, locked_ids: BTreeMap::new(), clients: BTreeMap::new() }
+        Self { choice, locked_ids: BTreeMap::new(), clients: BTreeMap::new(), env_option: String::new() }
     }
 
     /// From now on, each registry must be the one that `lock` was made from.
@@ -128,6 +130,7 @@ impl Registries {
                     .suggest(name.as_str(), project.settings.registries.keys())
             })?
         };
+        self.env_option = env.option();
         let expected = id.or(self.locked_ids.get(name).copied());
         Ok(vacant.insert(Client::new(location, &self.choice.access, expected)))
     }
@@ -153,21 +156,17 @@ impl Registries {
             return Err(error!(Untrusted, "`registry.log` of {location} lacks a line that the lock records")
                 .hint("the registry was rolled back or rewritten: ask its admin"));
         }
-        let relock = format!("if you trust the registry as it is now, run `skillpkg update {name}`");
         let log = client.skill(name);
         let Some((log, published)) = log.as_ref().and_then(|log| Some((log, log.release(version)?))) else {
             return Err(error!(
                 Untrusted,
                 "`{name}@{version}` is locked, but {location} has no such release in effect"
             )
-            .hint(relock));
+            .hint(self.relock_hint(lock)));
         };
-        let release = &published.release;
-        if source_of(published, locked.id) != skill.source
-            || (release.kind, &release.dependencies, &release.python)
-                != (skill.kind, &skill.dependencies, &skill.python)
-        {
-            return Err(error!(Untrusted, "the lock and the signed entry of `{name}@{version}` differ").hint(relock));
+        if !is_locked_as(published, skill, locked.id) {
+            return Err(error!(Untrusted, "the lock and the signed entry of `{name}@{version}` differ")
+                .hint(self.relock_hint(lock)));
         }
         Ok(Some(Confirmed {
             published: published.clone(),
@@ -175,6 +174,24 @@ impl Registries {
             log: log.clone(),
         }))
     }
+
+    /// Names every skill that the synced logs contradict: an update that leaves one out is refused for it.
+    fn relock_hint(&self, lock: &Lock) -> String {
+        let contradicted = |skill: &LockedSkill| {
+            let (locked, name) = (lock.registry(skill.source.registry()?)?, skill.name.base());
+            let published = self.clients.get(&locked.name)?.log(&name)?.release(&skill.version);
+            published.is_none_or(|it| !is_locked_as(it, skill, locked.id)).then(|| name.to_string())
+        };
+        let names: BTreeSet<_> = lock.skills.iter().chain(&lock.onward).filter_map(contradicted).collect();
+        let names: String = names.iter().flat_map(|name| [" ", name]).collect();
+        format!("if you trust the registry as it is now, run `skillpkg update{names}{}`", self.env_option)
+    }
+}
+
+fn is_locked_as(published: &Published, skill: &LockedSkill, registry: Digest) -> bool {
+    let release = &published.release;
+    source_of(published, registry) == skill.source
+        && (release.kind, &release.dependencies, &release.python) == (skill.kind, &skill.dependencies, &skill.python)
 }
 
 /// What the registry says of a locked release.

@@ -54,6 +54,14 @@ impl Location {
         }
     }
 
+    /// ` --registry 'LOCATION'`, to end a command in a hint; nothing for the embedded registry.
+    pub fn option(&self) -> String {
+        match self {
+            Self::Embedded => String::new(),
+            location => format!(" --registry '{}'", location.to_string().replace('\'', r"'\''")),
+        }
+    }
+
     /// Reads the URL of a registry on a git host, with or without `git+`.
     pub fn git_url(text: &str) -> Result<GitUrl> {
         let url: GitUrl = text.parse()?;

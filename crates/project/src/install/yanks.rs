@@ -11,14 +11,20 @@ use crate::Session;
 impl Session<'_> {
     /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
     pub(super) fn heed_yanks(&self, skills: &[InstalledSkill]) -> Result<()> {
+        let move_off = |names: &[String]| {
+            let what = if names.len() == 1 { "it" } else { "them" };
+            format!("move off {what} with `skillpkg update {}{}`", names.join(" "), self.env.option())
+        };
         let mut unsafe_skills = Vec::new();
         for (skill, yank) in skills.iter().filter_map(|skill| Some((skill, skill.yanked.as_ref()?))) {
             let (name, version) = (&skill.locked.name, &skill.locked.version);
             let why = if yank.security { " for security" } else { "" };
             let reason = yank.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            let report = error!(Denied, "`{name}@{version}` is yanked{why}{reason}")
-                .hint(format!("move off it with `skillpkg update {name}{}`", self.env.option()));
-            if yank.security { unsafe_skills.push((skill, report)) } else { self.observer.warn(report) }
+            let report = error!(Denied, "`{name}@{version}` is yanked{why}{reason}");
+            match yank.security {
+                true => unsafe_skills.push((skill, report)),
+                false => self.observer.warn(report.hint(move_off(&[name.base().to_string()]))),
+            }
         }
         if !unsafe_skills.is_empty() {
             let yank_of = |locked: &LockedSkill| {
@@ -26,8 +32,12 @@ impl Session<'_> {
             };
             self.record_yanks(yank_of);
         }
+        // An update that leaves one out is refused for it.
+        let mut names: Vec<_> = unsafe_skills.iter().map(|(skill, _)| skill.locked.name.base().to_string()).collect();
+        names.dedup();
         let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
         Error::gather(reports, |count| format!("{count} skills are yanked for security"))
+            .map_err(|fault| fault.hint(move_off(&names)))
     }
 
     /// Notes the yanks that `yank_of` knows in every environment's record, which is all that calls go by.

@@ -266,10 +266,7 @@ impl Client {
                 // Many users share a login name, such as `root`.
                 let (key, user) = (key.public(), self.access.identity.name.as_str());
                 let name = format!("{}-{}", &user[..user.len().min(32)], &Digest::of(key.0).hex()[..4]);
-                let place = match &self.location {
-                    Location::Embedded => String::new(),
-                    location => format!(" --registry '{}'", location.to_string().replace('\'', r"'\''")),
-                };
+                let place = self.location.option();
                 error.hint(format!("ask an admin to run `skillpkg member add {name} --key '{key}'{place}`"))
             }
             _ => error,
@@ -277,11 +274,7 @@ impl Client {
     }
 
     fn forget_hint(&self) -> String {
-        let command = match &self.location {
-            Location::Embedded => "skillpkg registry forget".to_owned(),
-            location => format!("skillpkg registry forget --registry {location}"),
-        };
-        format!("if you know that it was replaced on purpose, run `{command}`")
+        format!("if you know that it was replaced on purpose, run `skillpkg registry forget{}`", self.location.option())
     }
 
     fn not_cached(&self, what: impl std::fmt::Display) -> Error {

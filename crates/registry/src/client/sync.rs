@@ -309,10 +309,16 @@ impl Client {
     }
 
     pub(super) fn refusal(&self, error: Error) -> Error {
-        match error.hint {
-            Some(_) => error,
-            None => error.hint(format!("do not use {} until its admin has found out why; after a restore from backup, run `skillpkg registry trust`", self.location)),
+        if error.hint.is_some() {
+            return error;
         }
+        let advice = match &self.location {
+            // It falls behind as soon as its shared copy grows.
+            Location::Embedded => "if you shared it with `skillpkg registry push`, use that URL instead".to_owned(),
+            location => format!("do not use {location} until its admin has found out why"),
+        };
+        let place = self.location.option();
+        error.hint(format!("{advice}; after a restore from backup, run `skillpkg registry trust{place}`"))
     }
 }
 
