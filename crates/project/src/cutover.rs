@@ -97,6 +97,12 @@ impl Session<'_> {
                     .hint("the skills that import it must move to its replacement"));
             }
             (_, _, Some(skill)) => skill,
+            (Some(Route { to: target, .. }), Some(to), None) => {
+                return Err(error!(Invalid, "`{from}` is only an alias of `{target}`").hint(format!(
+                    "its calls follow those of `{target}`: run `skillpkg cutover {target} --to '{to}' --percent 10{}`",
+                    self.env.option()
+                )));
+            }
             (_, _, None) => {
                 return Err(error!(NotFound, "`{env}` has no skill named `{from}`")
                     .suggest(from.as_str(), lock.skills.iter().map(|it| &it.name)));
@@ -119,7 +125,10 @@ impl Session<'_> {
         let registry = registry.unwrap_or_else(default_name);
         let (to, range) = self.target_of(to, skill, &registry, lock)?;
         if let Some(current) = current.filter(|current| current.to == to) {
-            return Ok(Route { range, ..current.clone() });
+            // `update` would put a flag's range back.
+            let flagged =
+                current.flagged && (range == current.range || lock.skill(&to).is_some_and(|it| it.fits(&range)));
+            return Ok(Route { range, flagged, ..current.clone() });
         }
         let advised =
             flagged.iter_mut().flatten().flatten().find(|way| way.to == to).map(|way| std::mem::take(&mut way.map));
@@ -191,9 +200,16 @@ impl Session<'_> {
             Preferences { versions: [(name.clone(), version.clone())].into(), updating: [name.clone()].into() };
         let plan = self.settle(Some(lock), &asked, preferences)?;
         if plan.lock.skill(name).is_none_or(|skill| skill.version != version) {
-            return Err(
-                error!(Invalid, "the skills that depend on `{name}` do not allow {version}").hint("update them first")
-            );
+            let is_in_the_way = |it: &&Route| it.target() == Some(name) && !it.range.matches(&version);
+            return Err(match plan.lock.routes.iter().find(is_in_the_way) {
+                Some(Route { from, range, .. }) => error!(Invalid, "the route of `{from}` needs `{name}@{range}`")
+                    .hint(format!(
+                        "move that too: `skillpkg cutover {from} --to '{name}@^{version}' --finish{}`",
+                        self.env.option()
+                    )),
+                None => error!(Invalid, "the skills that depend on `{name}` do not allow {version}")
+                    .hint("update them first"),
+            });
         }
         self.with_settings(plan, original, &editor)
     }

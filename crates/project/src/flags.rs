@@ -64,7 +64,16 @@ impl Session<'_> {
         for skill in heard.into_iter().filter(|it| it.kind != Kind::Library && !it.name.is_canary()) {
             let Some(registry) = skill.source.registry().and_then(|id| lock.registry(id)) else { continue };
             let (name, current) = (&skill.name, lock::route_of(&lock.routes, &skill.name));
-            let wanted = match (self.routes_of_flag(skill, &registry.name), current) {
+            // A canary that this update passes would take calls back to an older release.
+            let former = plan.before.as_ref().and_then(|before| before.skill(name));
+            let is_passed = |route: &&Route| {
+                route
+                    .to
+                    .canary_version()
+                    .zip(former)
+                    .is_some_and(|(it, former)| former.version < it && it < skill.version)
+            };
+            let wanted = match (self.routes_of_flag(skill, &registry.name), current.filter(|it| !is_passed(it))) {
                 (Err(fault), _) => {
                     self.observer.warn(stays(name, fault));
                     continue;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skillpkg_format::lock::{self, LockedRegistry, Route, RouteState, SkillSet};
-use skillpkg_format::{Name, Result, error};
+use skillpkg_format::{Error, Name, Result, error};
 
 use crate::Session;
+use crate::plan::listing;
 use crate::solve::{Preferences, Root, Roots};
 
 /// The routes that an environment has or is to get.
@@ -50,8 +51,9 @@ impl Session<'_> {
         let mut roots = asked.clone();
         roots.retain(|name, _| !routes.is_finished(name));
         let targets: Roots = routes.target_roots().filter(|(name, _)| !routes.is_finished(name)).collect();
+        let mut last_added = Vec::new();
         loop {
-            let mut skills = self.solve(&roots, preferences, used)?;
+            let mut skills = self.solve(&roots, preferences, used).map_err(|it| self.blame_routes(it, &last_added))?;
             // A canary of the very version that runs has nothing left to try.
             let is_spent = |route: &Route| {
                 route.to.is_canary() && skills.get(&route.from).is_some_and(|it| route.range.matches(&it.version))
@@ -60,11 +62,16 @@ impl Session<'_> {
             let reached = lock::routed_closure(&skills, &standing, asked.keys().chain(&routes.aliases));
             let reached: BTreeSet<_> = reached.into_iter().cloned().collect();
             let applying: Vec<_> = standing.iter().filter(|route| reached.contains(&route.from)).collect();
-            let known = roots.len();
-            for (name, root) in applying.iter().filter_map(|route| targets.get_key_value(route.target()?)) {
-                roots.entry(name.clone()).or_insert_with(|| root.clone());
+            last_added.clear();
+            for route in &applying {
+                if let Some((name, root)) = route.target().and_then(|it| targets.get_key_value(it))
+                    && !roots.contains_key(name)
+                {
+                    roots.insert(name.clone(), root.clone());
+                    last_added.push(route.from.clone());
+                }
             }
-            if roots.len() > known {
+            if !last_added.is_empty() {
                 continue;
             }
             for route in applying.iter().filter(|route| route.target().is_some()) {
@@ -83,5 +90,18 @@ impl Session<'_> {
                 .for_each(|skill| skill.direct = asked.contains_key(&skill.name) && !routes.is_finished(&skill.name));
             return Ok((skills, applying.into_iter().map(|route| route.from.clone()).collect()));
         }
+    }
+
+    /// The targets of the routes from `names` brought `fault`, so no line of the settings is to blame.
+    fn blame_routes(&self, fault: Error, names: &[Name]) -> Error {
+        let (routes, name) = match names {
+            [] => return fault,
+            [name] => ("the route", name.as_str()),
+            _ => ("a route", "NAME"),
+        };
+        fault.context(format!("the target of {routes} from {} cannot be had", listing(names))).hint(format!(
+            "choose another with `--to`, or stop a route that stands with `skillpkg cutover {name} --abort{}`",
+            self.env.option()
+        ))
     }
 }
