@@ -411,3 +411,69 @@ fn a_changed_constraint_that_cannot_be_judged_is_shown() {
     world.run(["install", "before"]).ok();
     world.run(["cutover", "before", "--to", "after", "--percent", "10"]).ok().says("may not fit").says("pattern");
 }
+
+#[test]
+fn a_canary_is_not_finished_over_the_callers_that_its_map_served() {
+    let world = with_query();
+    world.publish([taking("query@2.0.0", "id")]).ok();
+    world.refused(["cutover", "query", "--to", "query@2.0.0", "--finish"]).says("does not fit the callers");
+    cutover(&world, "--to query@2.0.0 --map order_id=id --percent 100");
+    world.refused(["cutover", "query", "--finish"]).says("keeps no `--map`");
+    assert_eq!(taker(&world, "dev"), "query@2.0.0");
+    cutover(&world, "--finish --force");
+    assert_eq!(world.listed("dev"), ["query@2.0.0"]);
+}
+
+#[test]
+fn another_version_of_a_target_must_fit_too() {
+    let world = with_query();
+    world.publish([taking("lookup@2.0.0", "id").key("depends_on", json!(["query"]))]).ok();
+    world.publish([taking("lookup@3.0.0", "key")]).ok();
+    for step in ["--percent=100", "--finish"] {
+        cutover(&world, &format!("--to lookup@^1 --map order_id=id {step}"));
+        world.refused(["cutover", "query", "--to", "lookup@^2", step]).says("does not fit the callers of `query`");
+    }
+    world.refused(["cutover", "query", "--to", "other", "--finish"]).says("only an alias of `lookup`");
+    cutover(&world, "--to lookup@^3 --map order_id=key --finish");
+    assert_eq!(taker(&world, "dev"), "lookup@3.0.0");
+}
+
+#[test]
+fn promotion_does_not_finish_a_route_that_has_halted_there() {
+    for (to, parameter, map) in [("lookup@1.1.0", "id", " --map order_id=id"), ("query@1.1.0", "order_id", "")] {
+        let world = with_query();
+        let failing = format!("def run({parameter}):\n    raise ValueError\n");
+        world.publish([taking(to, parameter).file("skill.py", failing)]).ok();
+        cutover(&world, &format!("--to {to} --percent 100{map}"));
+        world.run(["promote", "staging"]).ok();
+        (0..20).for_each(|_| drop(world.call("query", json!({ "order_id": "7" }), &["--env", "staging"])));
+        cutover(&world, "--finish");
+        world.refused(["promote", "staging"]).says("has halted in `staging`");
+        assert_eq!(taker(&world, "staging"), "query@1.0.0");
+        cutover(&world, "--resume --env staging");
+        world.run(["promote", "staging"]).ok();
+    }
+}
+
+#[test]
+fn an_update_that_passes_a_canary_ends_it() {
+    let world = with_query();
+    world.publish([taking("query@1.1.0", "order_id")]).ok();
+    world.publish([taking("query@1.2.0", "order_id")]).ok();
+    cutover(&world, "--to query@1.1.0 --percent 100");
+    world.run(["update"]).ok();
+    assert_eq!(taker(&world, "dev"), "query@1.2.0");
+    cutover(&world, "--to query@1.1.0 --percent 100");
+    world.run(["update"]).ok();
+    assert_eq!(taker(&world, "dev"), "query@1.1.0");
+}
+
+#[test]
+fn a_target_that_cannot_be_had_names_its_route() {
+    let world = with_query();
+    cutover(&world, "--to lookup --map order_id=id --percent 10");
+    world.run(["yank", "lookup@1.0.0"]).ok();
+    world.refused(["update"]).says("the route from `query`").says("`skillpkg cutover query --abort`");
+    cutover(&world, "--abort");
+    world.run(["update"]).ok();
+}

@@ -1,12 +1,14 @@
 //! Steering a route by hand, and how each route is doing.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use skillpkg_format::interface::{self, Verdict};
-use skillpkg_format::lock::{self, Lock, Route, RouteState};
+use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState};
 use skillpkg_format::{Name, Observer, Result, error};
 use skillpkg_project::{Cutover, Environment, Outcome, Plan, Project, Session, Staged, Steering};
 use skillpkg_quality::health::{self, Counts, ReleaseHealth};
-use skillpkg_runtime::routing::{HaltFile, RouteStatus};
+use skillpkg_runtime::routing::{Halt, HaltFile, RouteStatus};
 use skillpkg_runtime::worker::Sandbox;
 use skillpkg_runtime::{Deployed, Deployment, Host, Options, Runtime};
 
@@ -26,11 +28,8 @@ pub fn cutover(session: &mut Session, mut cutover: Cutover, mut options: ChangeO
         _ => {}
     }
     let plan = session.plan_cutover(&cutover)?;
-    let (old, new) = (lock::route_of(&lock.routes, &from), lock::route_of(&plan.lock.routes, &from));
-    if let Some(route) =
-        new.filter(|new| new.target().is_some() && old.is_none_or(|old| (&old.to, &old.map) != (&new.to, &new.map)))
-    {
-        check_fit(session, route, &lock, &plan, options.install.force)?;
+    if let Some(handover) = Handover::of(&cutover, &lock, &plan.lock) {
+        check_fit(session, &from, &handover, &lock, &plan, options.install.force)?;
     }
 
     let (lifts_halt, dry_run) = (!matches!(cutover.steering, Steering::Set { .. }), options.dry_run);
@@ -46,6 +45,9 @@ pub fn cutover(session: &mut Session, mut cutover: Cutover, mut options: ChangeO
 pub(crate) fn check_finished(staged: &Staged, session: &Session, options: &ChangeOptions) -> Result<()> {
     let (project, env) = (&session.project, &session.env);
     let Some((installed, before)) = staged.installed.as_ref().zip(staged.plan.before.as_ref()) else { return Ok(()) };
+    if options.is_promotion && !options.install.force {
+        refuse_to_finish_halted(before, &staged.plan.lock, session)?;
+    }
     let is_finished = |route: &Route| route.state == RouteState::Finished;
     let had_old_side =
         |from| before.skill(from).is_some() && !lock::route_of(&before.routes, from).is_some_and(is_finished);
@@ -72,9 +74,69 @@ pub(crate) fn check_finished(staged: &Staged, session: &Session, options: &Chang
     Ok(())
 }
 
-/// The callers of `route.from` keep their arguments, so its target must take them.
-fn check_fit(session: &mut Session, route: &Route, old: &Lock, plan: &Plan, force: bool) -> Result<()> {
-    let (Some(from), Some(to)) = (old.skill(&route.from), plan.lock.skill(&route.to)) else { return Ok(()) };
+/// That upstream has finished a route does not lift its halt here.
+fn refuse_to_finish_halted(old: &Lock, new: &Lock, session: &Session) -> Result<()> {
+    let finishes = |route: &&Route| match lock::route_of(&new.routes, &route.from) {
+        Some(next) => next.state == RouteState::Finished && next.to == route.to,
+        None => new.skill(&route.from).is_some_and(|it| route.to.canary_version().as_ref() == Some(&it.version)),
+    };
+    for route in old.routes.iter().filter(|route| route.state == RouteState::Active).filter(finishes) {
+        let (Route { from, to, .. }, env) = (route, &session.env);
+        let halts = HaltFile(session.project.layout.halts(&env.name)).read()?;
+        if let Some(Halt { reason, .. }) = halts.iter().find(|halt| halt.stops(route)) {
+            let (name, option) = (&env.name, env.option());
+            return Err(error!(
+                Denied,
+                "this finishes the route from `{from}` to `{to}`, which has halted in `{name}`: {reason}"
+            )
+            .hint(format!(
+                "once that is fixed, run `skillpkg cutover {from} --resume{option}`; or finish anyway with `--force`"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Calls that were written for one skill, and that a cutover hands to another for the first time.
+struct Handover<'a> {
+    from: &'a LockedSkill,
+    to: &'a LockedSkill,
+    map: BTreeMap<String, String>,
+}
+
+impl<'a> Handover<'a> {
+    fn of(cutover: &Cutover, old: &'a Lock, new: &'a Lock) -> Option<Self> {
+        let name = &cutover.from;
+        let Some(route) = lock::route_of(&new.routes, name) else {
+            // A finished canary leaves no route, and so no map.
+            let (from, to) = (old.skill(name)?, new.skill(name)?);
+            return (from.version != to.version).then(|| Self { from, to, map: BTreeMap::new() });
+        };
+        let (to, former) = (new.skill(route.target()?)?, lock::route_of(&old.routes, name));
+        let is_same_target = |it: &Route| it.range == route.range || old.skill(&it.to) == Some(to);
+        if former.is_some_and(|it| (&it.to, &it.map) == (&route.to, &route.map) && is_same_target(it)) {
+            return None;
+        }
+        if let Some(from) = old.skill(name) {
+            return Some(Self { from, to, map: route.map.clone() });
+        }
+        // An alias has the interface of its former target, under the former map.
+        let former = former?;
+        let map = route.map.iter().map(|(old, new)| (former.map.get(old).unwrap_or(old).clone(), new.clone()));
+        Some(Self { from: old.skill(&former.to)?, to, map: map.filter(|(old, new)| old != new).collect() })
+    }
+}
+
+/// The callers of `name` keep their arguments, so the skill that gets their calls must take them.
+fn check_fit(
+    session: &mut Session,
+    name: &Name,
+    handover: &Handover,
+    old: &Lock,
+    plan: &Plan,
+    force: bool,
+) -> Result<()> {
+    let Handover { from, to, map } = handover;
     let mut describe = |lock: &Lock, skill| {
         let scratch = tempfile::tempdir()?;
         let folders = session.export(lock, &[skill], scratch.path())?;
@@ -82,27 +144,37 @@ fn check_fit(session: &mut Session, route: &Route, old: &Lock, plan: &Plan, forc
     };
     let (before, after) = (describe(old, from)?, describe(&plan.lock, to)?);
     let (before, after) = ((&*before.0, &before.1), (&*after.0, &after.1));
-    let faults = interface::misfits(before, after, &route.map)?;
-    let doubts = interface::compare(before, after, &route.map).into_iter().filter(|it| it.verdict == Verdict::Warning);
+    let faults = interface::misfits(before, after, map)?;
+    let state = lock::route_of(&plan.lock.routes, name).map(|route| route.state);
+    let target = format!("{}@{}", to.name.base(), to.version);
+    let doubts = interface::compare(before, after, map).into_iter().filter(|it| it.verdict == Verdict::Warning);
     let doubts: Vec<_> = doubts.map(|it| error!(Invalid, "{}", it.what)).collect();
     if !doubts.is_empty() {
-        let warning = error!(Invalid, "`{}` may not fit every caller of `{}`", route.to, route.from);
-        session.observer.warn(warning.with_details(doubts).hint("check these changes before you raise its share"));
+        let warning = error!(Invalid, "`{target}` may not fit every caller of `{name}`");
+        session.observer.warn(warning.with_details(doubts).hint("check that no caller relies on what has changed"));
     }
     if faults.is_empty() {
         return Ok(());
     }
-    let report = error!(Invalid, "`{}` does not fit the callers of `{}`", route.to, route.from).with_details(faults);
+    // With no route there is no `--map` to suggest.
+    let faults = faults.into_iter().map(|it| if state.is_none() { error!(Invalid, "{}", it.message) } else { it });
+    let report = error!(Invalid, "`{target}` does not fit the callers of `{name}`").with_details(faults);
     if from.kind != to.kind {
-        return Err(report.hint(format!("choose a skill of the same kind as `{}`", route.from)));
+        return Err(report.hint(format!("choose a skill of the same kind as `{name}`")));
     }
     if force {
         session.observer.warn(report);
         return Ok(());
     }
-    Err(report.hint(
-        "rename arguments with `--map OLD=NEW`; with `--force`, a call that it would refuse stays on the old side",
-    ))
+    Err(report.hint(match state {
+        None => "a finished canary keeps no `--map`: finish with `--force`, and change the callers at the same time",
+        Some(RouteState::Finished) => {
+            "rename arguments with `--map OLD=NEW`; with `--force`, a call that it refuses fails"
+        }
+        Some(_) => {
+            "rename arguments with `--map OLD=NEW`; with `--force`, a call that it would refuse stays on the old side"
+        }
+    }))
 }
 
 /// The routes of `lock`, each as it stands on this machine if it is installed.
