@@ -136,6 +136,20 @@ fn pins_stay_until_updated_travel_by_promotion_and_come_back_by_rollback() {
 }
 
 #[test]
+fn a_canary_has_its_own_pins_and_keeps_them_when_it_finishes() {
+    let Some((world, index)) = with_index() else { return };
+    world.install([needing("clock@1.0.0", &["dial"])]);
+    index.add("dial", "2.0", &[]);
+    world.publish([needing("clock@1.1.0", &["dial>=2"])]).ok();
+    world.run(["cutover", "clock", "--to", "clock@1.1.0", "--percent", "100"]).ok();
+    index.add("dial", "3.0", &[]);
+    world.run(["promote", "staging"]).ok();
+    assert_eq!(dial_of(&world, "clock", "staging"), "2.0");
+    world.run(["cutover", "clock", "--finish", "--env", "staging"]).ok();
+    assert_eq!(dial_of(&world, "clock", "staging"), "2.0");
+}
+
+#[test]
 fn the_gate_runs_examples_with_the_new_packages_and_a_refusal_leaves_nothing() {
     let Some((world, index)) = with_index() else { return };
     let examples = json!([{ "args": {}, "returns": { "version": "1.0" } }]);

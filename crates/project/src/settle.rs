@@ -154,7 +154,7 @@ impl Session<'_> {
             self.solve_routed(&asked.installed(), &asked.routes, &local, &mut used)?
         };
         let mut lock = Lock::new(&installed, &travelling, used.into_values().collect());
-        lock.set_pins(|user| old.pins_of(user).cloned());
+        lock.set_pins(|user| old.pins_fit_for(user).cloned());
         let still_runs = |forced: &&Forced| lock.skill(&forced.name).is_some_and(|it| it.version == forced.version);
         lock.forced = old.forced.iter().filter(still_runs).cloned().collect();
         let applying =

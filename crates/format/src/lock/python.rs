@@ -84,12 +84,19 @@ pub struct Pin {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pins {
+    #[serde(deserialize_with = "names_with_canaries")]
     pub skills: Vec<Name>,
     /// The oldest Python that the pins were resolved for.
     pub lowest: String,
     pub asked: PythonNeeds,
     #[serde(default, rename = "package", skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Pin>,
+}
+
+fn names_with_canaries<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Name>, D::Error> {
+    #[derive(Deserialize)]
+    struct Any(#[serde(deserialize_with = "Name::deserialize_with_canary")] Name);
+    Ok(Vec::<Any>::deserialize(deserializer)?.into_iter().map(|Any(name)| name).collect())
 }
 
 impl Pins {
@@ -158,6 +165,11 @@ impl Lock {
 
     pub fn pins_of(&self, user: &PythonUser) -> Option<&Pins> {
         self.python.iter().find(|pins| pins.asked == user.needs && pins.skills.contains(&user.name))
+    }
+
+    /// Its own pins, else those of another skill with the same needs, such as the canary that it was.
+    pub fn pins_fit_for(&self, user: &PythonUser) -> Option<&Pins> {
+        self.pins_of(user).or_else(|| self.python.iter().find(|pins| pins.asked == user.needs))
     }
 
     /// Replaces all pins by those that `choose` gives for each skill that needs packages.

@@ -72,8 +72,7 @@ impl<'a> Packages<'a> {
         }
         let old = plan.lock.clone();
         plan.lock.set_pins(|user| {
-            let (own, is_updating) = (old.pins_of(user), !user.imports.is_disjoint(updating));
-            let kept = own.or_else(|| old.python.iter().find(|pins| pins.asked == user.needs));
+            let (kept, is_updating) = (old.pins_fit_for(user), !user.imports.is_disjoint(updating));
             if kept.is_some() && !is_updating {
                 return kept.cloned();
             }
