@@ -113,6 +113,50 @@ fn a_fix_tried_in_staging_travels_and_prod_can_hold_a_skill_back() {
 }
 
 #[test]
+fn a_skill_whose_own_line_is_removed_goes_back_to_what_upstream_tried() {
+    let world = rolled_out();
+    let needing = |version: &str, text: &str| Skill::new(&format!("notes@{version}")).needs(text);
+    world.publish([Skill::new("text@1.1.0"), needing("1.1.0", "text@^1")]).ok();
+    world.publish([Skill::new("text@2.0.0"), needing("2.0.0", "text@^2")]).ok();
+    world.run(["install", "notes@2", "--env", "prod"]).ok();
+    world.run(["remove", "notes", "--env", "prod"]).ok();
+    assert_eq!(world.listed("prod"), ["notes@1.0.0", "text@1.0.0"]);
+
+    world.run(["install", "notes@1.0.0", "--env", "prod"]).ok();
+    world.run(["install", "notes@2"]).ok();
+    world.run(["remove", "notes", "--env", "prod"]).ok();
+    assert_eq!(world.listed("prod"), ["notes@1.0.0", "text@1.0.0"]);
+}
+
+#[test]
+fn an_alias_outlasts_the_removal_of_an_environments_own_line() {
+    let world = World::with_registry();
+    world.publish(["old@1.0.0", "new@1.0.0"].map(|id| Skill::function(id, "def run(): return {}"))).ok();
+    world.run(["install", "old"]).ok();
+    world.run(["cutover", "old", "--to", "new", "--percent", "10"]).ok();
+    world.run(["cutover", "old", "--finish"]).ok();
+    world.run(["promote", "prod"]).ok();
+    let lock = world.read("skillpkg.prod.lock");
+    world.run(["install", "old", "--env", "prod"]).ok();
+    world.run(["remove", "old", "--env", "prod"]).ok();
+    assert_eq!(world.read("skillpkg.prod.lock"), lock);
+}
+
+#[test]
+fn promoting_another_skill_does_not_undo_a_rollback() {
+    let world = rolled_out();
+    world.install([Skill::new("clock@1.0.0")]);
+    world
+        .publish([Skill::new("notes@1.0.1").needs("text@^1"), Skill::new("debug@1.0.0"), Skill::new("pager@1.0.0")])
+        .ok();
+    world.run(["install", "pager", "--env", "staging"]).ok();
+    world.run(["install", "notes@1.0.1", "debug", "--env", "staging"]).ok();
+    world.run(["rollback", "staging"]).ok().says("asks for something else than this lock for `debug`, `notes`");
+    world.run(["promote", "staging", "clock"]).ok();
+    assert_eq!(world.listed("staging"), ["clock@1.0.0", "notes@1.0.0", "pager@1.0.0", "text@1.0.0"]);
+}
+
+#[test]
 fn named_skills_bring_their_dependencies_and_move_nothing_else() {
     let world = rolled_out();
     world.publish([Skill::new("chart@1.0.0").needs("text@^1"), Skill::new("clock@1.0.0")]).ok();

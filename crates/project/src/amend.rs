@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skillpkg_format::lock::{self, Lock, SkillSet};
 use skillpkg_format::{Error, Name, Range, Result, error};
 
 use crate::edit::Editor;
 use crate::registries::default_name;
 use crate::routes::Routes;
 use crate::settings::Want;
+use crate::settle::Asked;
 use crate::solve::{Preferences, Root};
 use crate::{Plan, Project, Session};
 
@@ -120,8 +122,13 @@ impl Session<'_> {
         let mut editor = Editor::new(&self.project)?;
         let mut dropped = BTreeSet::new();
         let routes = Routes { all: before.iter().flat_map(|lock| lock.routes.clone()).collect(), ..Routes::default() };
-        let aliases: Vec<_> =
-            routes.all.iter().filter(|it| names.contains(&it.from) && routes.is_finished(&it.from)).collect();
+        // These lose only their line in the environment's table, and stay through `[skills]`.
+        let has_two_lines = |name: &&Name| {
+            self.env.settings.skills.contains_key(name) && self.project.settings.skills.contains_key(name)
+        };
+        let staying: Vec<_> = names.iter().filter(has_two_lines).filter(|_| scope == Scope::Environment).collect();
+        let goes = |name: &Name| names.contains(name) && !staying.contains(&name);
+        let aliases: Vec<_> = routes.all.iter().filter(|it| goes(&it.from) && routes.is_finished(&it.from)).collect();
         for name in names {
             let (own, shared) =
                 (self.env.settings.skills.contains_key(name), self.project.settings.skills.contains_key(name));
@@ -160,8 +167,32 @@ impl Session<'_> {
                     .or_insert(Root::Registry { registry: route.registry.clone(), range: route.range.clone() });
             }
         }
-        let plan = self.settle(before, &asked, Preferences::default())?;
+        let plan = self.settle_as_upstream(before, asked, &staying)?;
         self.with_settings(plan, original, &editor)
+    }
+
+    /// Settles `asked`, with `names` and what they need as the upstream has them, if there is one. The newest
+    /// releases that `[skills]` allows may never have been tried.
+    fn settle_as_upstream(&mut self, before: Option<Lock>, mut asked: Asked, names: &[&Name]) -> Result<Plan> {
+        let upstream = if names.is_empty() { None } else { self.project.upstream_lock(&self.env.name)? };
+        let upstream = upstream.map(|(_, lock)| lock).unwrap_or_default();
+        let offered = upstream.travelling();
+        let taken = lock::closure(&offered, names.iter().copied());
+        let tried: SkillSet = offered.clone().into_iter().filter(|(name, _)| taken.contains(name)).collect();
+        for skill in names.iter().filter_map(|name| tried.get(name)) {
+            // A live folder has no hash to take over.
+            if skill.source.files().is_some() {
+                asked.shared.insert(skill.name.clone(), Root::exactly(skill, &upstream));
+            }
+        }
+        let mut preferences = Preferences::default();
+        preferences.prefer(&tried);
+        let mut plan = self.settle(before, &asked, preferences)?;
+        let settled = plan.lock.clone();
+        plan.lock.set_pins(|user| {
+            upstream.pins_of(user).filter(|_| tried.contains_key(&user.name)).or(settled.pins_of(user)).cloned()
+        });
+        Ok(plan)
     }
 
     /// Plans from the edited settings from now on.

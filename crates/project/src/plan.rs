@@ -1,6 +1,6 @@
 //! Planning: what the lock and `skillpkg.toml` should become. Nothing here writes to the project.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skillpkg_format::lock::{self, Change, Lock, Route, RouteChange, SkillSet};
 use skillpkg_format::{Error, Name, Result, error};
@@ -44,6 +44,14 @@ pub(crate) fn listing<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
         ..=MOST_SHOWN => names.join(", "),
         count => format!("{} and {} more", names[..MOST_SHOWN].join(", "), count - MOST_SHOWN),
     }
+}
+
+/// The lines of `table` that ask for something else than `skills`, a view of `lock`, has.
+pub(crate) fn unmet_lines<'a>(table: &'a BTreeMap<Name, Want>, skills: &SkillSet, lock: &Lock) -> Vec<&'a Name> {
+    let differs = |(name, want): &(&Name, &Want)| {
+        skills.get(name).map_or(lock::route_of(&lock.routes, name).is_none(), |it| !want.describes(it))
+    };
+    table.iter().filter(differs).map(|(name, _)| name).collect()
 }
 
 impl Session<'_> {
@@ -115,20 +123,17 @@ impl Session<'_> {
     }
 
     fn note_if_behind(&self, lock: &Lock) {
-        let (env, travelling, installed) = (&self.env.name, lock.travelling(), lock.installed());
-        let differs = |name: &Name, want: &Want, skills: &SkillSet| {
-            skills.get(name).map_or(lock::route_of(&lock.routes, name).is_none(), |it| !want.describes(it))
-        };
+        let (env, travelling) = (&self.env.name, lock.travelling());
         let (shared, own) = (&self.project.settings.skills, &self.env.settings.skills);
-        let changed = shared.iter().filter(|(name, want)| !own.contains_key(name) && differs(name, want, &travelling));
+        let changed = unmet_lines(shared, &travelling, lock).into_iter().filter(|name| !own.contains_key(name));
         let removed =
             travelling.values().filter(|it| it.direct && !shared.contains_key(&it.name) && !own.contains_key(&it.name));
-        let ahead: BTreeSet<_> = changed.map(|(name, _)| name).chain(removed.map(|skill| &skill.name)).collect();
+        let ahead: BTreeSet<_> = changed.chain(removed.map(|skill| &skill.name)).collect();
         if !ahead.is_empty() {
             let names = listing(ahead);
             self.observer.note(&format!("`{env}` follows its lock, and `[skills]` has moved ahead for {names}: `skillpkg promote {env}` moves it on"));
         }
-        for (name, _) in own.iter().filter(|(name, want)| differs(name, want, &installed)) {
+        for name in unmet_lines(own, &lock.installed(), lock) {
             self.observer.note(&format!("`{env}` follows its lock, and `[env.{env}.skills]` has moved ahead: run `skillpkg update {name} --env {env}`"));
         }
     }

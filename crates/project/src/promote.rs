@@ -45,14 +45,15 @@ impl Session<'_> {
             };
             asked.shared.insert(skill.name.clone(), root);
         }
-        let held = self.hold_own_skills(&mut asked, &target, &old, names)?;
+        let taken = lock::routed_closure(&offered, &upstream.routes, names);
+        let is_unrelated = |name: &Name| before.is_some() && !names.is_empty() && !taken.contains(name);
+        let held = self.hold_own_skills(&mut asked, &target, &old, names, is_unrelated)?;
 
         let released = target.values().filter(|it| it.source.registry().is_some() && !held.contains(&it.name));
         let versions = released.clone().map(|skill| (skill.name.clone(), skill.version.clone())).collect();
         let moving = released.clone().filter(|skill| current.get(&skill.name) != Some(skill));
         let preferences = Preferences { versions, updating: moving.map(|skill| skill.name.clone()).collect() };
         let mut plan = self.settle(before, &asked, preferences)?;
-        let taken = lock::routed_closure(&offered, &upstream.routes, names);
         plan.lock.set_pins(|user| {
             let (tried, own) = (upstream.pins_of(user), old.pins_of(user));
             let is_taken = (names.is_empty() || taken.contains(&user.name)) && !held.contains(&user.name);
@@ -165,16 +166,21 @@ impl Session<'_> {
     }
 
     /// Adds `[env.E.skills]` to `asked`. Returns the promoted skills that it holds at another version.
+    /// A skill that is unrelated to the `named` ones stays as it is locked, whatever that table says by now.
     fn hold_own_skills(
         &self,
         asked: &mut Asked,
         target: &SkillSet,
         old: &Lock,
         named: &[Name],
+        is_unrelated: impl Fn(&Name) -> bool,
     ) -> Result<BTreeSet<Name>> {
         let (env, installed) = (&self.env.name, old.installed());
         let mut held = BTreeSet::new();
-        for (name, want) in &self.env.settings.skills {
+        for skill in old.skills.iter().filter(|it| it.local && it.direct && is_unrelated(&it.name)) {
+            asked.local.insert(skill.name.clone(), Root::exactly(&installed[&skill.name], old));
+        }
+        for (name, want) in self.env.settings.skills.iter().filter(|(name, _)| !is_unrelated(name)) {
             let promoted = target.get(name).filter(|_| !matches!(want, Want::Path { .. }));
             if promoted.is_some_and(|promoted| want.describes(promoted)) {
                 if !asked.shared.contains_key(name) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use skillpkg_format::lock::Lock;
 use skillpkg_format::{Result, disk, error, text};
 
+use crate::plan::{listing, unmet_lines};
 use crate::{Plan, Session, git};
 
 /// How many commits that touch the lock may leave its meaning as it is.
@@ -38,6 +39,13 @@ impl Session<'_> {
                     "`{}` follows `skillpkg.toml`, which asks for something else than this lock", self.env.name
                 )
                 .hint("restore `skillpkg.toml` too, or the next `skillpkg install` moves the lock again"),
+            );
+        }
+        let (env, undone) = (&self.env.name, unmet_lines(&self.env.settings.skills, &lock.installed(), &lock));
+        if self.env.from.is_some() && !undone.is_empty() {
+            self.observer.warn(
+                error!(Invalid, "`[env.{env}.skills]` asks for something else than this lock for {}", listing(undone))
+                    .hint(format!("restore that table too, or the next `skillpkg promote {env}` follows it again")),
             );
         }
         Ok((origin, Plan { before, lock, is_rollback: true, ..Plan::default() }))
