@@ -347,6 +347,20 @@ fn the_hints_about_a_copy_that_is_behind_name_the_right_registry() {
 }
 
 #[test]
+fn a_project_is_told_how_to_move_to_the_registry_that_replaced_its_own() {
+    let (world, new) = (World::with_registry(), World::with_registry());
+    world.install([Skill::new("notes@1.0.0")]);
+    new.publish([Skill::new("notes@1.0.0")]).ok();
+    let location = new.registry().display().to_string();
+    world.variable("SKILL_REPO_URL", &location).refused(["update"]).says("to move the project");
+
+    world.write("skillpkg.toml", format!("[registries]\ndefault = '{location}'\n[skills]\nnotes = '^1'\n"));
+    let moved = world.variable("SKILL_REPO_URL", "");
+    moved.run(["update"]).ok();
+    moved.run(["install", "--locked"]).ok();
+}
+
+#[test]
 fn a_newcomer_who_searches_is_told_how_to_get_in() {
     let admin = World::with_registry();
     let server = crate::support::Server::private(&admin, &admin.registry());

@@ -39,6 +39,10 @@ use crate::http::Foreseen;
 use crate::remote::Remote;
 use crate::store::Store;
 
+/// For a project whose lock or settings name another registry than the one at hand.
+const MOVE_HINT: &str = "name the project's registry, or a mirror of it, with `--registry`; to move the project, put \
+                         the new one in `[registries]`, and run `skillpkg update` with no `--registry` or `SKILL_REPO_URL`";
+
 /// Which logs a sync covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -211,7 +215,7 @@ impl Client {
         {
             let location = &self.location;
             return Err(error!(Untrusted, "the project expects registry `{expected}`, but {location} is `{pin}`")
-                .hint(format!("name the project's registry with `--registry`; {}", self.forget_hint())));
+                .hint(format!("{MOVE_HINT}; {}", self.forget_hint())));
         }
         self.pinned = pin.is_some();
         pin.or(self.expected_id).map_or(Ok(()), |id| self.adopt(id))

@@ -10,7 +10,7 @@ use skillpkg_format::log::{REGISTRY_LOG, RegistryLog};
 use skillpkg_format::{Digest, Error, Name, Observer, Range, Result, bail, error};
 
 use super::history::{Doubt, History, Verdict, judge_all};
-use super::{Client, Scope};
+use super::{Client, MOVE_HINT, Scope};
 use crate::Location;
 use crate::http::Foreseen;
 use crate::remote::{LogQuery, LogTail, LogUpdate, Receiver};
@@ -301,7 +301,7 @@ impl Client {
 
     pub(super) fn swapped(&self, wanted: Digest, found: Digest) -> Error {
         let hint = match self.expected_id {
-            Some(_) if !self.pinned => "name the project's registry, or a mirror of it, with `--registry`".to_owned(),
+            Some(_) if !self.pinned => MOVE_HINT.to_owned(),
             _ => self.forget_hint(),
         };
         error!(Untrusted, "{} is another registry than expected: its id is `{found}`, not `{wanted}`", self.location)
