@@ -250,6 +250,21 @@ fn two_registries_must_hold_the_same_files() {
 }
 
 #[test]
+fn a_move_to_another_registry_travels_by_promotion() {
+    let world = rolled_out().variable("SKILL_REPO_URL", "");
+    world.run(["registry", "init", "../new.git"]).ok();
+    let new = world.variable("SKILL_REPO_URL", "../new.git");
+    new.publish([Skill::new("text@1.0.0"), Skill::new("notes@1.0.0").needs("text@^1")]).ok();
+    world.write("skillpkg.toml", world.read("skillpkg.toml") + "[registries]\ndefault = \"../new.git\"\n");
+    world.refused(["promote", "staging"]).says("the project expects registry");
+    world.run(["update"]).ok();
+    world.refused(["promote", "prod"]).says("the project expects registry");
+    promote_all(&world);
+    assert_eq!(world.read("skillpkg.prod.lock"), world.read("skillpkg.dev.lock"));
+    world.run(["install", "--env", "prod", "--locked"]).ok();
+}
+
+#[test]
 fn rollback_works_offline_and_a_second_one_undoes_it() {
     let author = rolled_out();
     let server = Server::start(&author, &author.registry());

@@ -6,6 +6,7 @@ use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState, SkillSet
 use skillpkg_format::{Error, Name, Result, error};
 
 use crate::plan::listing;
+use crate::registries::default_name;
 use crate::routes::Routes;
 use crate::settings::Want;
 use crate::settle::Asked;
@@ -19,6 +20,9 @@ impl Session<'_> {
         let (from, upstream) = self.promotion_source()?;
         let before = self.lock()?;
         let old = before.clone().unwrap_or_default();
+        if names.is_empty() {
+            self.follow_moved_registries(&from, &upstream, &old)?;
+        }
         self.registries.hold_to(&old);
         let (offered, current) = (upstream.travelling(), old.travelling());
         let routes = promoted_routes(&upstream, &old, names);
@@ -76,6 +80,17 @@ impl Session<'_> {
             format!("{count} skills cannot be promoted as tried")
         })?;
         Ok((from, plan))
+    }
+
+    /// Where both environments go by one line of `[registries]` and `upstream` has moved to another registry, this one
+    /// moves with it.
+    fn follow_moved_registries(&mut self, from: &Name, upstream: &Lock, old: &Lock) -> Result<()> {
+        let shares_default =
+            self.env.settings.registry.is_none() && self.project.environment(Some(from))?.settings.registry.is_none();
+        let is_locked = |name: &Name| old.registries.iter().any(|it| it.name == *name);
+        let shared = upstream.registries.iter().filter(|it| shares_default || it.name != default_name());
+        shared.filter(|it| is_locked(&it.name)).for_each(|registry| self.registries.hold(registry));
+        Ok(())
     }
 
     fn promotion_source(&self) -> Result<(Name, Lock)> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use skillpkg_format::lock::{Lock, LockedSkill, Source};
+use skillpkg_format::lock::{Lock, LockedRegistry, LockedSkill, Source};
 use skillpkg_format::log::{Deprecation, Published, SkillLog};
 use skillpkg_format::{Digest, Name, Result, disk, error};
 use skillpkg_registry::Location;
@@ -111,9 +111,13 @@ impl Registries {
         Self { choice, locked_ids: BTreeMap::new(), clients: BTreeMap::new(), env_option: String::new() }
     }
 
-    /// From now on, each registry must be the one that `lock` was made from.
+    /// From now on, each registry must be the one that `lock` was made from, unless it is held already.
     pub fn hold_to(&mut self, lock: &Lock) {
-        self.locked_ids.extend(lock.registries.iter().map(|registry| (registry.name.clone(), registry.id)));
+        lock.registries.iter().for_each(|registry| self.hold(registry));
+    }
+
+    pub(crate) fn hold(&mut self, registry: &LockedRegistry) {
+        self.locked_ids.entry(registry.name.clone()).or_insert(registry.id);
     }
 
     pub fn open(&mut self, name: &Name, project: &Project, env: &Environment) -> Result<&mut Client> {
