@@ -226,6 +226,10 @@ impl Observer for Ui {
         }
     }
 
+    fn aimed(&self, text: &str) -> String {
+        self.advice(text)
+    }
+
     fn begin(&self, work: &str, steps: usize) {
         self.end_work();
         if std::io::stderr().is_terminal() {

@@ -294,6 +294,16 @@ fn the_printed_config_starts_the_same_server_from_any_folder() {
 }
 
 #[test]
+fn the_hint_in_an_envelope_names_the_project_that_is_served() {
+    let world = world_with([echo("echo@1.0.0").key("level", json!("high"))]);
+    let (elsewhere, project) = (world.project("elsewhere"), world.project.to_str().unwrap());
+    let denied = Mcp::start(&elsewhere, NEW, &["--project", project]).call("echo", json!({ "text": "" }));
+    let hint = format!("only the user can allow it, by running `skillpkg --project {project} grant echo`");
+    assert_eq!(denied["error"]["hint"], hint);
+    elsewhere.run(["call", "echo", "--project", project, "--args", r#"{"text": ""}"#]).failed().says(&hint);
+}
+
+#[test]
 fn a_function_with_a_broken_schema_is_neither_listed_nor_found_and_that_is_said_once() {
     let world = world_with([echo("echo@1.0.0")]);
     let parameters = json!({ "type": "object", "properties": { "id": { "type": "text" } } });

@@ -10,6 +10,11 @@ pub trait Observer: Sync {
     /// Something worth knowing that needs no action.
     fn note(&self, _text: &str) {}
 
+    /// `text`, with the commands in it as this user must type them.
+    fn aimed(&self, text: &str) -> String {
+        text.into()
+    }
+
     /// Long work of `steps` steps starts, and ends any earlier work.
     fn begin(&self, _work: &str, _steps: usize) {}
 

@@ -122,7 +122,12 @@ impl Runtime {
             trace_id,
             warnings,
         };
-        envelope(outcome, skill.as_ref().and_then(|skill| skill.manifest()), meta)
+        let mut envelope = envelope(outcome, skill.as_ref().and_then(|skill| skill.manifest()), meta);
+        // A client may start `serve` far from its project, and the envelope is all that its user sees.
+        for text in envelope.error.iter_mut().map(|error| &mut error.hint).chain(&mut envelope.meta.warnings) {
+            *text = self.options.observer.aimed(text);
+        }
+        envelope
     }
 
     /// Gives the call its place in its trace.
