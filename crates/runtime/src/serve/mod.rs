@@ -57,7 +57,10 @@ impl Server {
     pub fn new(runtime: Runtime, settings: Settings) -> Result<Arc<Self>> {
         let catalog = runtime.loaded();
         runtime.announce(&catalog);
-        let servable = || catalog.skills().filter(|it| it.is_function() || it.deployed.installed.has_skill_md);
+        let servable = || {
+            let named = catalog.skills().filter(|it| !it.name().is_canary());
+            named.filter(|it| it.is_function() || it.deployed.installed.has_skill_md)
+        };
         let find = |typed: &String| {
             let name = tools::skill_name(typed.trim()).parse::<Name>().ok();
             servable().map(|it| it.name()).find(|it| Some(*it) == name.as_ref()).cloned().ok_or_else(|| {
