@@ -152,7 +152,7 @@ fn a_level_needs_a_grant_for_its_environment() {
     world.run(["grant", "shell", "--env", "staging"]).ok().says("high");
     assert!(world.read("skillpkg.toml").ends_with("[env.staging.grants.shell]\nlevel = \"high\"\n"));
     assert_eq!(outcomes(), [false, true]);
-    world.run(["grant", "shell"]).ok();
+    world.run(["grant", "shell"]).ok().says("except where its grant in `staging` says otherwise");
     world.run(["grant", "shell", "--revoke", "--env", "staging"]).ok();
     assert_eq!(outcomes(), [true, false]);
     world.run(["grant", "shell", "--revoke"]).ok();
@@ -186,6 +186,20 @@ fn a_grant_covers_what_a_canary_asks_for() {
     world.run(["cutover", "echo", "--to", "echo@2.0.0", "--percent", "100"]).ok().says("run `skillpkg grant echo`");
     world.run(["grant", "echo"]).ok();
     assert_eq!(world.call("echo", json!({}), &[])["meta"]["version"], "2.0.0");
+}
+
+#[test]
+fn a_grant_switches_an_alias_on_and_gives_it_nothing() {
+    let world = with([Skill::function("old@1.0.0", ECHO)]);
+    world.publish([Skill::function("new@1.0.0", ECHO)]).ok();
+    world.run(["cutover", "old", "--to", "new", "--percent", "100"]).ok();
+    world.run(["cutover", "old", "--finish"]).ok();
+    world.refused(["grant", "old"]).says("run `skillpkg grant new`");
+    world.write("skillpkg.toml", world.read("skillpkg.toml") + "[grants.old]\nenabled = false\n");
+    world.run(["call", "old"]).failed().says("`skillpkg grant old`");
+    world.refused(["grant", "old", "--network"]).says("only an alias");
+    world.run(["grant", "old"]).ok();
+    assert_eq!(world.call("old", json!({}), &[])["meta"]["skill"], "new");
 }
 
 #[test]

@@ -67,7 +67,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         ui.out(comparison(&granted));
         let reach = match args.env.name.is_some() || session.env.settings.grants.contains_key(name) {
             true => format!("`{}`", session.env.name),
-            false => "every environment".to_owned(),
+            false => {
+                let others = session.project.settings.env.iter().filter(|(_, env)| env.grants.contains_key(name));
+                match Vec::from_iter(others.map(|(env, _)| format!("`{env}`"))).join(", ") {
+                    others if others.is_empty() => "every environment".to_owned(),
+                    others => format!("every environment, except where its grant in {others} says otherwise"),
+                }
+            }
         };
         ui.status(
             if args.dry_run { "Would grant" } else { "Granted" },

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use skillpkg_format::grant::Grant;
 use skillpkg_format::skill::{Entry, Manifest, Permission};
-use skillpkg_format::{Kind, Name, Result, Silent, error};
+use skillpkg_format::{Kind, Name, Result, Silent, error, lock};
 use skillpkg_project::{Scope, Session};
 use skillpkg_runtime::Host;
 
@@ -33,7 +33,20 @@ pub fn grant(
     host: &Host,
     dry_run: bool,
 ) -> Result<Granted> {
-    let mut manifest = installed_manifest(session, name)?;
+    let (lock, as_asked) = (session.existing_lock()?, *request == GrantRequest::default());
+    let leads_to = |name: &&Name| lock::route_of(&lock.routes, name).filter(|_| lock.skill(name).is_none())?.target();
+    let mut manifest = match std::iter::successors(Some(name), leads_to).skip(1).last() {
+        None => installed_manifest(session, name)?,
+        // An alias can only be switched on again, and asks for nothing.
+        Some(target) if as_asked && session.grant_to_edit(name, scope).enabled == Some(false) => {
+            let (level, permissions, env_keys, entry) = Default::default();
+            Manifest { level, permissions, env_keys, entry, ..installed_manifest(session, target)? }
+        }
+        Some(target) => {
+            return Err(error!(Invalid, "`{name}` is only an alias: its calls run under the grant of `{target}`")
+                .hint(format!("run `skillpkg grant {target}{}`", session.env.option())));
+        }
+    };
     if manifest.kind != Kind::Function {
         return Err(error!(Invalid, "`{name}` is not a function skill, so a grant would have no effect")
             .hint("grants go to the skill that is called; they cover the libraries that it imports"));
@@ -42,7 +55,7 @@ pub fn grant(
         |it: &Manifest| it.permissions.contains(&Permission::Network) || matches!(it.entry, Some(Entry::Url(_)));
     let mut asks_network = needs_network(&manifest);
     // A canary runs under its skill's grant.
-    for canary in session.existing_lock()?.skills.iter().filter(|it| it.name.is_canary() && it.name.base() == *name) {
+    for canary in lock.skills.iter().filter(|it| it.name.is_canary() && it.name.base() == *name) {
         let mut canary = installed_manifest(session, &canary.name)?;
         asks_network |= needs_network(&canary);
         manifest.level = manifest.level.max(canary.level);
@@ -50,7 +63,6 @@ pub fn grant(
         canary.env_keys.retain(|key| !manifest.env_keys.contains(key));
         manifest.env_keys.extend(canary.env_keys);
     }
-    let as_asked = *request == GrantRequest::default();
 
     let mut grant = session.grant_to_edit(name, scope);
     grant.level = Some(manifest.level.max(grant.level.unwrap_or_default()));
