@@ -94,6 +94,15 @@ fn only_counts_of_that_registrys_skills_are_sent() {
 }
 
 #[test]
+fn a_registry_whose_only_skill_has_a_stand_in_is_sent_nothing() {
+    let (world, _server) = served();
+    Skill::function("orders@1.0.0", ORDERS).write_to(&world.project.join("mock"));
+    world.run(["install", "./mock", "--env", "dev"]).ok();
+    call(&world, 1);
+    world.run(["report"]).ok().says("Skipped 1 call");
+}
+
+#[test]
 fn reports_are_for_members_and_each_keeps_their_own() {
     let (world, server) = served();
     call(&world, 1);

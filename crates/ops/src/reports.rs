@@ -111,6 +111,10 @@ impl Reporting<'_> {
     fn share_of(&self, id: Digest, client: &mut Client, lock: &Lock, reports: &[Report]) -> Result<Vec<Report>> {
         let locked = lock.skills.iter().filter(|skill| skill.source.registry() == Some(id));
         let names = BTreeSet::from_iter(locked.map(|skill| skill.name.base()));
+        // The lock also names the registry of a release that a stand-in replaces.
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         // This also shows that the server is the registry of the lock, before it is told anything.
         client.sync(&Vec::from_iter(names.iter().cloned()), Scope::Named, self.observer)?;
         if client.registry().is_none_or(|registry| registry.id() != id) {
