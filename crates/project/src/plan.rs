@@ -94,13 +94,15 @@ impl Session<'_> {
                 "run `skillpkg promote {env}`, or name the skills: `skillpkg update NAME --env {env}`"
             )));
         }
-        let updating: BTreeSet<_> =
+        let repin: BTreeSet<_> =
             if names.is_empty() { known.into_iter().cloned().collect() } else { names.iter().cloned().collect() };
+        // A canary has one version, so choosing it anew could only fail, once that is yanked.
+        let updating: BTreeSet<_> = repin.iter().filter(|name| !name.is_canary()).cloned().collect();
         let plan =
             self.relock(before, &updating, Preferences { updating: updating.clone(), ..Preferences::default() })?;
         let asked = self.asked(plan.before.as_ref(), &updating, &updating)?;
         let plan = self.follow_flags(plan, asked, &updating)?;
-        Ok(Plan { repin: Some(updating), ..plan })
+        Ok(Plan { repin: Some(repin), ..plan })
     }
 
     pub(crate) fn not_asked_for(&self, name: &Name, lock: Option<&Lock>) -> Error {

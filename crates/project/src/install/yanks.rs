@@ -4,26 +4,32 @@ use skillpkg_format::disk::{self, Durability};
 use skillpkg_format::installed::{Installed, InstalledSkill};
 use skillpkg_format::lock::LockedSkill;
 use skillpkg_format::log::Yank;
-use skillpkg_format::{Error, Result, error};
+use skillpkg_format::{Error, Name, Result, error};
 
 use crate::Session;
 
 impl Session<'_> {
     /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
     pub(super) fn heed_yanks(&self, skills: &[InstalledSkill]) -> Result<()> {
-        let move_off = |names: &[String]| {
-            let what = if names.len() == 1 { "it" } else { "them" };
-            format!("move off {what} with `skillpkg update {}{}`", names.join(" "), self.env.option())
+        let move_off = |skills: &[&Name]| {
+            let mut names: Vec<_> = skills.iter().map(|name| name.base().to_string()).collect();
+            names.dedup();
+            let (names, option) = (names.join(" "), self.env.option());
+            match skills {
+                [name] if name.is_canary() => format!("move off it with `skillpkg cutover {names} --abort{option}`"),
+                [_] => format!("move off it with `skillpkg update {names}{option}`"),
+                _ => format!("move off them with `skillpkg update {names}{option}`"),
+            }
         };
         let mut unsafe_skills = Vec::new();
         for (skill, yank) in skills.iter().filter_map(|skill| Some((skill, skill.yanked.as_ref()?))) {
             let (name, version) = (&skill.locked.name, &skill.locked.version);
             let why = if yank.security { " for security" } else { "" };
             let reason = yank.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            let report = error!(Denied, "`{name}@{version}` is yanked{why}{reason}");
+            let report = error!(Denied, "`{}@{version}` is yanked{why}{reason}", name.base());
             match yank.security {
                 true => unsafe_skills.push((skill, report)),
-                false => self.observer.warn(report.hint(move_off(&[name.base().to_string()]))),
+                false => self.observer.warn(report.hint(move_off(&[name]))),
             }
         }
         if !unsafe_skills.is_empty() {
@@ -33,8 +39,7 @@ impl Session<'_> {
             self.record_yanks(yank_of);
         }
         // An update that leaves one out is refused for it.
-        let mut names: Vec<_> = unsafe_skills.iter().map(|(skill, _)| skill.locked.name.base().to_string()).collect();
-        names.dedup();
+        let names: Vec<_> = unsafe_skills.iter().map(|(skill, _)| &skill.locked.name).collect();
         let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
         Error::gather(reports, |count| format!("{count} skills are yanked for security"))
             .map_err(|fault| fault.hint(move_off(&names)))
