@@ -159,7 +159,7 @@ impl Session<'_> {
         let mut asked = self.asked(before.as_ref(), &names.iter().cloned().collect(), &BTreeSet::new())?;
         asked.shared.retain(|name, _| !dropped.contains(name));
         for route in aliases {
-            asked.routes.remove(&route.from);
+            asked.routes.bypass(&route.from);
             if self.env.from.is_some() && !route.local && !names.contains(&route.to) {
                 asked
                     .shared

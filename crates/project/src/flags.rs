@@ -167,7 +167,10 @@ impl Session<'_> {
 }
 
 /// Renaming by `first` and then by `second`, as one map.
-fn composed(first: &BTreeMap<String, String>, second: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+pub(crate) fn composed(
+    first: &BTreeMap<String, String>,
+    second: &BTreeMap<String, String>,
+) -> BTreeMap<String, String> {
     let renamed = first.iter().map(|(old, middle)| (old.clone(), second.get(middle).unwrap_or(middle).clone()));
     let untouched =
         second.iter().filter(|(middle, _)| !first.contains_key(*middle) && !first.values().any(|it| it == *middle));

@@ -145,6 +145,12 @@ impl Session<'_> {
             let stays_direct = !names.contains(&skill.name) && current.get(&skill.name).is_some_and(|it| it.direct);
             target.insert(skill.name.clone(), LockedSkill { direct: skill.direct || stays_direct, ..skill.clone() });
         }
+        // A name that goes leaves its place to the target of its route, if upstream asks for that by now.
+        for route in old_routes.iter().filter(|it| names.contains(&it.from)) {
+            if let Some(heir) = target.get_mut(&route.to) {
+                heir.direct |= offered.get(&route.to).is_some_and(|it| it.direct);
+            }
+        }
         let roots = target.values().filter(|skill| skill.direct).map(|skill| &skill.name);
         let needed: BTreeSet<_> =
             lock::routed_closure(&target, &routes.all, roots.chain(&routes.aliases)).into_iter().cloned().collect();

@@ -6,6 +6,7 @@ use skillpkg_format::lock::{self, LockedRegistry, Route, RouteState, SkillSet};
 use skillpkg_format::{Error, Name, Result, error};
 
 use crate::Session;
+use crate::flags::composed;
 use crate::plan::listing;
 use crate::solve::{Preferences, Root, Roots};
 
@@ -31,6 +32,16 @@ impl Routes {
 
     pub fn remove(&mut self, from: &Name) {
         self.all.retain(|route| route.from != *from);
+    }
+
+    /// Removes the route from `alias`. Those that led to it lead to its target instead.
+    pub fn bypass(&mut self, alias: &Name) {
+        let Some(next) = lock::route_of(&self.all, alias).cloned() else { return };
+        self.remove(alias);
+        for route in self.all.iter_mut().filter(|route| route.to == *alias) {
+            route.map = composed(&route.map, &next.map);
+            (route.to, route.range, route.registry) = (next.to.clone(), next.range.clone(), next.registry.clone());
+        }
     }
 
     pub fn target_roots(&self) -> impl Iterator<Item = (Name, Root)> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skillpkg_format::lock::{self, Forced, Lock, LockedSkill, Route, SkillSet};
+use skillpkg_format::lock::{self, Forced, Lock, LockedSkill, Route, RouteState, SkillSet};
 use skillpkg_format::{Name, Result};
 
 use crate::routes::Routes;
@@ -63,6 +63,9 @@ impl Session<'_> {
             if before.is_none() { self.project.upstream_lock(&self.env.name)?.map(|(_, lock)| lock) } else { None };
         let mut asked = Asked::default();
         asked.routes.all.extend(before.iter().flat_map(|lock| lock.routes.clone()));
+        // A first lock must not bring back a skill that is only an alias upstream.
+        let is_alias = |route: &&Route| route.state == RouteState::Finished && !route.local;
+        asked.routes.all.extend(upstream.iter().flat_map(|lock| &lock.routes).filter(is_alias).cloned());
         let travelling = followed.or(upstream.as_ref()).map(Lock::travelling).unwrap_or_default();
         if let Some(lock) = followed {
             let exactly = |skills: &SkillSet| -> Roots {
@@ -122,11 +125,11 @@ impl Session<'_> {
             self.registries.hold_to(&old);
         }
         lock::check_no_circle(&asked.routes.all)?;
-        let targets: Vec<_> = asked
-            .routes
-            .target_roots()
-            .filter(|(name, _)| !asked.shared.contains_key(name) && !asked.local.contains_key(name))
-            .collect();
+        // A route that travels needs the release of its target, also where that has a stand-in.
+        let stays = |name: &Name| asked.local.contains_key(name) && !asked.shared.contains_key(name);
+        let travels_to = |name: &Name| asked.routes.all.iter().any(|it| it.to == *name && !stays(&it.from));
+        let is_needed = |name: &Name| !asked.shared.contains_key(name) && (!stays(name) || travels_to(name));
+        let targets: Vec<_> = asked.routes.target_roots().filter(|(name, _)| is_needed(name)).collect();
         let is_open = |name: &Name| {
             preferences.updating.contains(name)
                 || (old.skill(name).is_none() && !preferences.versions.contains_key(name))
