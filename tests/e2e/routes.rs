@@ -477,3 +477,84 @@ fn a_target_that_cannot_be_had_names_its_route() {
     cutover(&world, "--abort");
     world.run(["update"]).ok();
 }
+
+#[test]
+fn a_canary_never_moves_the_version_that_it_is_compared_with() {
+    let world = with_query();
+    world.publish([Skill::new("retry@1.0.0"), taking("query@1.1.0", "order_id").needs("retry@^1")]).ok();
+    world.run(["update"]).ok();
+    world.publish([Skill::new("retry@2.0.0"), taking("query@1.2.0", "order_id").needs("retry@^2")]).ok();
+    world.refused(["cutover", "query", "--to", "query@1.2.0", "--percent", "10"]).says("cannot run beside 1.1.0");
+    cutover(&world, "--to query@1.2.0 --finish");
+    assert_eq!(taker(&world, "dev"), "query@1.2.0");
+}
+
+#[test]
+fn aborting_a_finished_route_brings_back_the_version_that_ran() {
+    let world = with_query();
+    promote_all(&world);
+    cutover(&world, "--to lookup --map order_id=id --finish");
+    promote_all(&world);
+    world.publish([taking("query@1.1.0", "order_id")]).ok();
+    cutover(&world, "--abort --env staging");
+    world.run(["remove", "query"]).ok();
+    cutover(&world, "--abort --env prod");
+    assert_eq!([taker(&world, "staging"), taker(&world, "prod")], ["query@1.0.0"; 2]);
+}
+
+#[test]
+fn an_alias_holds_in_a_first_lock_and_its_removal_keeps_its_target() {
+    let world = with_query();
+    cutover(&world, "--to lookup --map order_id=id --finish");
+    world.run(["install", "--env", "staging"]).ok();
+    assert_eq!(taker(&world, "staging"), "lookup@1.0.0");
+    world.run(["remove", "query"]).ok();
+    world.run(["promote", "staging", "query"]).ok();
+    assert_eq!((world.listed("staging"), routes(&world, "staging")), (vec!["lookup@1.0.0".into()], json!([])));
+}
+
+#[test]
+fn removing_an_alias_in_a_chain_moves_no_call_back() {
+    let world = with_query();
+    world.publish([taking("orders@1.0.0", "key")]).ok();
+    cutover(&world, "--to lookup --map order_id=id --finish");
+    world.run(["cutover", "lookup", "--to", "orders", "--map", "id=key", "--finish"]).ok();
+    world.run(["remove", "lookup"]).ok();
+    assert_eq!((world.listed("dev"), taker(&world, "dev")), (vec!["orders@1.0.0".into()], "orders@1.0.0".into()));
+}
+
+#[test]
+fn either_end_of_a_route_may_have_a_stand_in() {
+    let world = with_query();
+    let stand_in = |name: &str, parameter: &str| {
+        let parameters = json!({ "type": "object", "properties": { parameter: { "type": "string" } } });
+        let manifest = json!({ "name": name, "version": "9.0.0", "description": "A mock", "parameters": parameters });
+        world.write(&format!("mocks/{name}/skill.json"), manifest.to_string());
+        world.write(&format!("mocks/{name}/skill.py"), crate::calls::ECHO);
+        world.run(["install", &format!("./mocks/{name}"), "--env", "dev"]).ok();
+    };
+    cutover(&world, "--to lookup --map order_id=id --percent 100");
+    stand_in("lookup", "id");
+    world.run(["promote", "staging"]).ok();
+    assert_eq!([taker(&world, "dev"), taker(&world, "staging")], ["lookup@9.0.0", "lookup@1.0.0"]);
+
+    world.publish([taking("query@2.0.0", "order_id")]).ok();
+    cutover(&world, "--to query@2.0.0 --percent 100");
+    stand_in("query", "order_id");
+    cutover(&world, "--finish");
+    world.run(["install", "--locked"]).ok();
+    world.run(["promote", "staging"]).ok();
+    assert_eq!([taker(&world, "dev"), taker(&world, "staging")], ["query@9.0.0", "query@2.0.0"]);
+}
+
+#[test]
+fn a_yanked_canary_names_its_way_out_and_stops_no_update() {
+    let world = with_query();
+    world.publish([taking("query@1.1.0", "order_id")]).ok();
+    cutover(&world, "--to query@1.1.0 --percent 100");
+    world.run(["yank", "query@1.1.0"]).ok();
+    world.run(["update"]).ok().says("`query@1.1.0` is yanked").says("`skillpkg cutover query --abort`");
+    world.publish([taking("query@1.2.0", "order_id")]).ok();
+    world.run(["update"]).ok();
+    assert_eq!(world.listed("dev"), ["query@1.2.0"]);
+}

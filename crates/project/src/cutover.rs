@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use skillpkg_format::lock::{self, Lock, LockedSkill, Route, RouteState};
-use skillpkg_format::{Kind, Name, Range, Requirement, Result, error};
+use skillpkg_format::{Kind, Name, Range, Requirement, Result, Version, error};
 use skillpkg_registry::client::Scope as Reach;
 
 use crate::edit::Editor;
@@ -77,8 +77,56 @@ impl Session<'_> {
         {
             asked.routes.aliases.insert(from.clone());
         }
-        asked.routes.set(route);
-        self.settle(Some(lock), &asked, Preferences::default())
+        asked.routes.set(route.clone());
+        if !named.is_empty() && route.state != RouteState::Finished {
+            return self.plan_return(&route, asked, lock);
+        }
+        let plan = self.settle(Some(lock.clone()), &asked, Preferences::default())?;
+        // The resolver may make room for a canary by moving the very version that it is to be compared with.
+        let released = lock.skill(from).filter(|old| old.source.registry().is_some());
+        let moved = released.zip(plan.lock.skill(from)).filter(|(old, new)| old.version != new.version);
+        if let Some((old, _)) = moved.filter(|_| route.target().is_some_and(Name::is_canary)) {
+            return Err(error!(Invalid, "`{}` cannot run beside {old}, as their needs conflict", route.to)
+                .hint("try it in an environment of its own, or take it whole with `--finish`"));
+        }
+        Ok(plan)
+    }
+
+    /// An alias becomes a skill again, at the version that it had if that is known.
+    fn plan_return(&mut self, route: &Route, mut asked: Asked, lock: Lock) -> Result<Plan> {
+        let (name, option) = (&route.from, self.env.option());
+        let former = self.former_release(name, &lock);
+        let versions = former.iter().map(|(version, _)| (name.clone(), version.clone())).collect();
+        let preferences = Preferences { versions, ..Preferences::default() };
+        let plan = self.settle(Some(lock.clone()), &asked, preferences.clone())?;
+        match (plan.lock.skill(name), former) {
+            (Some(skill), None) if lock.skill(name).is_none() => {
+                self.observer
+                    .note(&format!("`{name}` comes back as {skill}, which may not be the version that it had"));
+                Ok(plan)
+            }
+            (Some(_), _) => Ok(plan),
+            // The settings have dropped the name, which this environment still serves.
+            (None, Some((_, root))) => {
+                asked.shared.insert(name.clone(), root);
+                self.settle(Some(lock), &asked, preferences)
+            }
+            (None, None) => Err(error!(NotFound, "nothing says which version of `{name}` is to come back")
+                .hint(format!("name it first: `skillpkg install {name}@VERSION{option}`"))),
+        }
+    }
+
+    /// The release of `name` in `lock` or the lock before it, unless that is yanked by now.
+    fn former_release(&mut self, name: &Name, lock: &Lock) -> Option<(Version, Root)> {
+        let holder = if lock.skill(name).is_some() { lock.clone() } else { self.previous_lock(lock).ok()?.1 };
+        let (skill, observer) = (holder.skill(name)?, self.observer);
+        let root = Root::exactly(skill, &holder);
+        let Root::Registry { registry, range } = &root else { return None };
+        let client = self.client(registry).ok()?;
+        // If the registry is down, planning goes by the cache, and so does this.
+        client.sync(std::slice::from_ref(name), Reach::Named, observer).ok();
+        let is_yanked = client.skill(name).is_some_and(|log| log.available(range).next().is_none());
+        (!is_yanked).then(|| (skill.version.clone(), root))
     }
 
     /// The route that `cutover` is about, as it stands or as it would start.
@@ -179,19 +227,21 @@ impl Session<'_> {
     fn plan_canary_finish(&mut self, route: &Route, mut asked: Asked, lock: Lock) -> Result<Plan> {
         let (name, version) = (&route.from, route.to.canary_version().expect("this is a canary"));
         let (original, mut editor) = (self.project.text.clone(), Editor::new(&self.project)?);
-        let own = self.env.settings.skills.get(name).map(|want| (Some(&self.env.name), want));
+        // A stand-in stays, and the canary takes the place of the version that it stands in for.
+        let has_stand_in = lock.skill(name).is_some_and(|skill| !route.applies_to(skill));
+        let own = self.env.settings.skills.get(name).filter(|_| !has_stand_in).map(|it| (Some(&self.env.name), it));
         let shared =
             self.project.settings.skills.get(name).filter(|_| self.env.from.is_none()).map(|want| (None, want));
-        if let Some((table, Want::Registry { range, registry })) = own.or(shared)
-            && !range.matches(&version)
+        if let Some((table, want)) = own.or(shared)
+            && !matches!(want, Want::Registry { range, .. } if range.matches(&version))
         {
-            editor.set_skill(
-                table,
-                name,
-                &Want::Registry { range: Range::caret(&version), registry: registry.clone() },
-            );
+            let registry = match want {
+                Want::Registry { registry, .. } => registry.clone(),
+                _ => Some(route.registry.clone()).filter(|registry| *registry != default_name()),
+            };
+            editor.set_skill(table, name, &Want::Registry { range: Range::caret(&version), registry });
         }
-        let roots = if asked.local.contains_key(name) { &mut asked.local } else { &mut asked.shared };
+        let roots = if asked.local.contains_key(name) && !has_stand_in { &mut asked.local } else { &mut asked.shared };
         if let Some(root) = roots.get_mut(name) {
             *root = Root::Registry { registry: route.registry.clone(), range: route.range.clone() };
         }
@@ -199,12 +249,14 @@ impl Session<'_> {
         let preferences =
             Preferences { versions: [(name.clone(), version.clone())].into(), updating: [name.clone()].into() };
         let plan = self.settle(Some(lock), &asked, preferences)?;
-        if plan.lock.skill(name).is_none_or(|skill| skill.version != version) {
+        let skills = if has_stand_in { plan.lock.travelling() } else { plan.lock.installed() };
+        if skills.get(name).is_none_or(|skill| skill.version != version) {
+            let to = Requirement { name: name.clone(), range: Some(Range::caret(&version)) };
             let is_in_the_way = |it: &&Route| it.target() == Some(name) && !it.range.matches(&version);
             return Err(match plan.lock.routes.iter().find(is_in_the_way) {
                 Some(Route { from, range, .. }) => error!(Invalid, "the route of `{from}` needs `{name}@{range}`")
                     .hint(format!(
-                        "move that too: `skillpkg cutover {from} --to '{name}@^{version}' --finish{}`",
+                        "move that too: `skillpkg cutover {from} --to '{to}' --finish{}`",
                         self.env.option()
                     )),
                 None => error!(Invalid, "the skills that depend on `{name}` do not allow {version}")

@@ -51,7 +51,7 @@ impl Session<'_> {
         Ok((origin, Plan { before, lock, is_rollback: true, ..Plan::default() }))
     }
 
-    fn previous_lock(&self, current: &Lock) -> Result<(String, Lock)> {
+    pub(crate) fn previous_lock(&self, current: &Lock) -> Result<(String, Lock)> {
         let (layout, env) = (&self.project.layout, &self.env.name);
         let path = layout.previous_lock(env);
         // The kept lock is out of date if the lock has since come from elsewhere, as by `git pull`.
