@@ -228,8 +228,24 @@ fn a_security_yank_stops_locked_and_offline_installs_and_rollbacks() {
     world.run(["yank", "notes@1.0.0", "--security", "--reason", "leaks keys"]).ok();
     world.run(["install", "--env", "prod", "--locked"]).failed().says("yanked for security: leaks keys");
     world.refused(["install", "--env", "prod", "--offline", "--force"]).says("yanked for security");
-    world.refused(["rollback", "staging", "--force"]).says("yanked for security");
+    world.refused(["rollback", "staging", "--force"]).says("yanked for security").says("--to GIT_REV");
     world.run(["promote", "prod"]).ok();
+}
+
+#[test]
+fn an_update_ends_a_canary_that_is_yanked_for_security() {
+    let world = rolled_out();
+    let publish = |version| world.publish([Skill::new(&format!("notes@{version}")).needs("text@^1")]).ok();
+    publish("1.1.0");
+    world.run(["cutover", "notes", "--to", "notes@1.1.0", "--percent", "100"]).ok();
+    publish("1.0.1");
+    for release in ["notes@1.0.0", "notes@1.1.0"] {
+        world.run(["yank", release, "--security"]).ok();
+    }
+    world.run(["install"]).failed().says("`skillpkg update notes`");
+    world.run(["update", "notes"]).ok();
+    assert_eq!(world.listed("dev"), ["notes@1.0.1", "text@1.0.0"]);
+    world.run(["install", "--locked"]).ok();
 }
 
 #[test]

@@ -7,7 +7,7 @@ use skillpkg_format::{Error, Name, Result, error};
 
 use crate::Session;
 use crate::settings::{self, Want};
-use crate::solve::Preferences;
+use crate::solve::{Preferences, Root};
 
 #[derive(Default)]
 pub struct Plan {
@@ -98,11 +98,29 @@ impl Session<'_> {
             if names.is_empty() { known.into_iter().cloned().collect() } else { names.iter().cloned().collect() };
         // A canary has one version, so choosing it anew could only fail, once that is yanked.
         let updating: BTreeSet<_> = repin.iter().filter(|name| !name.is_canary()).cloned().collect();
-        let plan =
-            self.relock(before, &updating, Preferences { updating: updating.clone(), ..Preferences::default() })?;
+        let standing = before.clone().map(|lock| self.without_unsafe_canaries(lock, &updating)).transpose()?;
+        let preferences = Preferences { updating: updating.clone(), ..Preferences::default() };
+        let plan = Plan { before, ..self.relock(standing, &updating, preferences)? };
         let asked = self.asked(plan.before.as_ref(), &updating, &updating)?;
         let plan = self.follow_flags(plan, asked, &updating)?;
         Ok(Plan { repin: Some(repin), ..plan })
+    }
+
+    /// Ends the canaries of `names` that are yanked for security. `cutover --abort` cannot while another release is too.
+    fn without_unsafe_canaries(&mut self, mut lock: Lock, names: &BTreeSet<Name>) -> Result<Lock> {
+        let mut ended = Vec::new();
+        for route in lock.routes.iter().filter(|route| names.contains(&route.from)) {
+            let Some(version) = route.target().and_then(Name::canary_version) else { continue };
+            self.registries.hold_to(&lock);
+            let root = Root::Registry { registry: route.registry.clone(), range: route.range.clone() };
+            self.fetch_logs([(&route.to, &root)])?;
+            let log = self.registries.client(&route.registry).skill(&route.from);
+            if log.and_then(|log| log.release(&version)?.yanked.clone()).is_some_and(|yank| yank.security) {
+                ended.push(route.from.clone());
+            }
+        }
+        lock.routes.retain(|route| !ended.contains(&route.from));
+        Ok(lock)
     }
 
     pub(crate) fn not_asked_for(&self, name: &Name, lock: Option<&Lock>) -> Error {

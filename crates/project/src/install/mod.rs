@@ -138,7 +138,7 @@ impl Session<'_> {
             Some(record) if is_current && record.routes == plan.lock.routes => (record, News::None),
             record => self.renew(record, &plan.lock, &survey, options, &mut stage)?,
         };
-        self.heed_yanks(&installed.skills)?;
+        self.heed_yanks(&installed.skills, &plan)?;
         for skill in &installed.skills {
             let warn = |flag| crate::warn_deprecated(&skill.locked, flag, &plan.lock, &self.env, self.observer);
             skill.deprecated.iter().for_each(warn);

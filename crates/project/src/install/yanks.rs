@@ -6,11 +6,11 @@ use skillpkg_format::lock::LockedSkill;
 use skillpkg_format::log::Yank;
 use skillpkg_format::{Error, Name, Result, error};
 
-use crate::Session;
+use crate::{Plan, Session};
 
 impl Session<'_> {
     /// Warns of each yanked skill. A security yank stops the install, and is recorded so that it stops calls too.
-    pub(super) fn heed_yanks(&self, skills: &[InstalledSkill]) -> Result<()> {
+    pub(super) fn heed_yanks(&self, skills: &[InstalledSkill], plan: &Plan) -> Result<()> {
         let move_off = |skills: &[&Name]| {
             let mut names: Vec<_> = skills.iter().map(|name| name.base().to_string()).collect();
             names.dedup();
@@ -40,9 +40,15 @@ impl Session<'_> {
         }
         // An update that leaves one out is refused for it.
         let names: Vec<_> = unsafe_skills.iter().map(|(skill, _)| &skill.locked.name).collect();
+        let runs =
+            |skill: &LockedSkill| plan.before.iter().flat_map(|it| &it.skills).any(|it| it.source == skill.source);
+        let hint = match plan.is_rollback && !unsafe_skills.iter().any(|(skill, _)| runs(&skill.locked)) {
+            true => "go back to another lock with `--to GIT_REV`".into(),
+            false => move_off(&names),
+        };
         let reports = unsafe_skills.into_iter().map(|(_, report)| report).collect();
         Error::gather(reports, |count| format!("{count} skills are yanked for security"))
-            .map_err(|fault| fault.hint(move_off(&names)))
+            .map_err(|fault| fault.hint(hint))
     }
 
     /// Notes the yanks that `yank_of` knows in every environment's record, which is all that calls go by.
