@@ -174,6 +174,31 @@ fn a_live_template_counts_as_an_edit_and_a_skills_own_output_does_not() {
 }
 
 #[test]
+fn a_grant_covers_what_takes_its_path_while_serving() {
+    let code = "calls = []\ndef run(**_):\n    calls.append(1)\n    open('out/last', 'w').close()\n    \
+                return [open('rates.txt').read(), open('data/in').read(), len(calls)]\n";
+    let world = world_with([Skill::function("clerk@1.0.0", code)]);
+    let shell = |line: &str| assert!(world.command("sh").args(["-c", line]).status().unwrap().success());
+    shell("mkdir out data b && printf old > rates.txt && printf a > data/in && printf b > b/in");
+    world.run(["grant", "clerk", "--read", "rates.txt", "--read", "data", "--write", "out"]).ok();
+    // As in a fresh clone: git keeps no empty folder.
+    shell("rmdir out");
+    let mut client = Mcp::start(&world, NEW, &[]);
+    let mut said = || client.call("clerk", json!({}));
+
+    assert_eq!(said()["error"]["code"], "FILE_NOT_FOUND");
+    shell("mkdir out");
+    assert_eq!(said()["data"][0], "old");
+    shell("printf new > next && mv next rates.txt");
+    assert_eq!(said()["data"][0], "new");
+    shell("mv data a && mv b data");
+    let before = said()["data"].take();
+    assert_eq!(before[1], "b");
+    shell("printf edited > rates.txt");
+    assert_eq!(said()["data"], json!(["edited", "b", before[2].as_u64().unwrap() + 1]));
+}
+
+#[test]
 fn it_runs_from_a_read_only_copy_with_no_home_cache_or_registry() {
     let original = world_with([echo("echo@1.0.0"), Skill::new("guide@1.0.0")]);
     let world = original.project("image");

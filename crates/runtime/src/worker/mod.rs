@@ -17,6 +17,7 @@ mod tests;
 mod url;
 mod warm;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -54,6 +55,17 @@ pub struct Policy {
     pub write: Vec<PathBuf>,
     /// Variables with their values.
     pub secrets: Vec<(String, String)>,
+}
+
+/// The device and inode that each granted path leads to, if it exists.
+type Targets = Vec<Option<(u64, u64)>>;
+
+impl Policy {
+    /// Landlock binds a worker to these, so it is refused a file or folder that later takes a granted path.
+    fn targets(&self) -> Targets {
+        let target = |path| fs_err::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        self.read.iter().chain(&self.write).map(target).collect()
+    }
 }
 
 /// All that it takes to start a skill's workers.
@@ -121,7 +133,7 @@ impl Confinement {
 pub struct Pool {
     launch: Launch,
     confinement: Confinement,
-    idle: Mutex<Vec<Worker>>,
+    idle: Mutex<Vec<(Worker, Targets)>>,
     /// Each call in progress holds a receiver.
     closing: watch::Sender<()>,
 }
@@ -169,11 +181,13 @@ impl Pool {
             ));
         }
         let confined = self.confinement == Confinement::On;
+        let targets = if confined { launch.policy.targets() } else { Targets::new() };
         loop {
             let idle = locked(&self.idle).pop();
             let was_idle = idle.is_some();
             let mut worker = match idle {
-                Some(worker) => worker,
+                Some((worker, bound_to)) if bound_to == targets => worker,
+                Some(_) => continue,
                 None => match Runner::of(launch).map_err(|it| Failure::from_error(code::DEPENDENCY_MISSING, &it))? {
                     Runner::Warm(function) => Worker::start(launch, &function, confined)?,
                     Runner::Command(program) => return command::run(launch, &program, confined, arguments).await,
@@ -183,7 +197,7 @@ impl Pool {
             match worker.call(arguments).await {
                 Turn::Answered { outcome, is_spent } => {
                     if !is_spent {
-                        locked(&self.idle).push(worker);
+                        locked(&self.idle).push((worker, targets));
                     }
                     return outcome;
                 }
