@@ -157,6 +157,7 @@ fn the_gate_and_stats_add_reports_to_the_local_log() {
     let calls = |options: &[&str]| {
         world.run(["stats", "--json"].iter().chain(options)).ok().json()["skills"][0]["calls"].clone()
     };
+    world.run(["promote", "staging", "--dry-run"]).ok().says("`dev` of the project `shop`").says("set `name`");
     other.call("orders", json!({ "fail": true }), &[]);
     other.run(["report"]).ok();
     assert_eq!(calls(&[]), 1);

@@ -50,7 +50,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         }
         if left_out > 0 {
             let calls = count(left_out as usize, "call");
-            ui.status("Skipped", format!("{calls}: of another source or environment, or too old"));
+            ui.status(
+                "Skipped",
+                format!("{calls}: of another source or environment, of a skill that has left the lock, or too old"),
+            );
         } else if deliveries.is_empty() {
             ui.err("no calls are logged, so there is nothing to report");
         }

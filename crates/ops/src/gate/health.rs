@@ -30,7 +30,12 @@ pub fn check(case: &Case) -> Result<Vec<Finding>> {
         match (Reporting { project, env, choice, observer }).read(&files, &Filter::default()) {
             Ok(None) => {}
             Ok(Some(reported)) if reported.releases().len() > 0 => health.merge(reported),
-            Ok(Some(_)) => observer.note(&format!("the registry has no reports of {origin} from elsewhere")),
+            // A clone in a folder of another name reports as another project, which is easy to miss.
+            Ok(Some(_)) => {
+                let (name, advice) = (project.name()?, ": if its folder differs there, set `name` in skillpkg.toml");
+                let advice = if project.settings.name.is_none() { advice } else { "" };
+                observer.note(&format!("no other machine has reported {origin} of the project `{name}`{advice}"));
+            }
             Err(fault) => observer.note(&format!("the gate goes by this machine's calls, not by reports: {fault}")),
         }
     }
