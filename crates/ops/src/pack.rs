@@ -24,17 +24,35 @@ pub fn pack(paths: &[PathBuf], rename: Option<&Name>, out: &Path, observer: &dyn
     Error::gather(found.failed.into_iter().map(|failure| failure.error).collect(), summary)?;
 
     fs_err::create_dir_all(out)?;
+    let real = fs_err::canonicalize(out)?;
+    let is_around = |skill: &&Skill| fs_err::canonicalize(&skill.folder).is_ok_and(|it| real.starts_with(it));
+    for holder in found.skills.iter().filter(is_around) {
+        for name in found.skills.iter().map(file_name) {
+            if holder.would_hold(&real.join(&name))? {
+                return Err(error!(
+                    Invalid,
+                    "this tarball would become a file of `{}`, and be published with it", holder.name
+                )
+                .at(out.join(name))
+                .hint("list it or its folder in `.skillignore`, or give `--out` a folder outside the skill"));
+            }
+        }
+    }
     observer.begin("Packing", found.skills.len());
     let staged: Vec<_> = found.skills.par_iter().map(|skill| stage(skill, out)).inspect(|_| observer.step()).collect();
     Error::gather(staged.iter().filter_map(|staged| staged.as_ref().err().cloned()).collect(), summary)?;
 
     let keep = |(skill, (file, packed)): (&Skill, (TempPath, Packed))| {
-        let version = skill.manifest.version.as_ref().map(|version| format!("-{version}")).unwrap_or_default();
-        let path = out.join(format!("{}{version}.tar.gz", skill.name));
+        let path = out.join(file_name(skill));
         file.persist(&path).map_err(|fault| error!(Io, "cannot write this file: {}", fault.error).at(&path))?;
         Ok(Archive { name: skill.name.clone(), path, packed })
     };
     found.skills.iter().zip(staged.into_iter().flatten()).map(keep).collect()
+}
+
+fn file_name(skill: &Skill) -> String {
+    let version = skill.manifest.version.as_ref().map(|version| format!("-{version}")).unwrap_or_default();
+    format!("{}{version}.tar.gz", skill.name)
 }
 
 /// Packs `skill` into a temporary file in `folder`.

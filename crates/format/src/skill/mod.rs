@@ -81,6 +81,19 @@ impl Skill {
         })
     }
 
+    /// Whether a file written at the real path `file` would become one of this skill's.
+    pub fn would_hold(&self, file: &Path) -> Result<bool> {
+        let mut place = Place::open(&self.folder)?;
+        let Ok(inside) = file.strip_prefix(&place.real) else { return Ok(false) };
+        for name in inside {
+            place = place.child(name, &place.list()?);
+            if tree::is_never_packed(name) || place.ignores.excluding(&place.real, place.real != file).is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// `None` if the folder's manifests turn out to belong to something else.
     fn read_at(place: &Place, tree: &Tree, spare: Option<&Name>, observer: &dyn Observer) -> Result<Option<Self>> {
         let folder = &place.shown;

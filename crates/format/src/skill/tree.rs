@@ -66,7 +66,7 @@ impl Place {
             entries.push((entry.file_name(), entry.file_type()?));
         }
         let ignores = self.ignores.enter(&self.real, |wanted| entries.iter().any(|(name, _)| name == wanted))?;
-        entries.retain(|(name, _)| name != INSTALLED && !name.to_str().is_some_and(is_litter));
+        entries.retain(|(name, _)| !is_never_packed(name));
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(Listing { entries, ignores })
     }
@@ -78,6 +78,10 @@ impl Place {
     pub fn shown_path(&self, name: &OsStr) -> PathBuf {
         if self.shown == Path::new(".") { name.into() } else { self.shown.join(name) }
     }
+}
+
+pub(super) fn is_never_packed(name: &OsStr) -> bool {
+    name == INSTALLED || name.to_str().is_some_and(is_litter)
 }
 
 pub(super) fn dangling(link: &Path) -> Warning {
