@@ -243,6 +243,10 @@ fn a_checkout_behind_a_static_server_installs_and_takes_no_writes() {
     user.run(["install", "app"]).ok();
     assert_eq!(user.listed("dev"), ["app@1.0.0", "pdf@1.0.0"]);
     world.publish([Skill::new("pdf@1.1.0")]).failed();
+    Skill::new("pdf@1.0.0").file("more", "x").write_to(&world.project.join("pdf"));
+    world.refused(["publish", "./pdf", "--bump"]).says("is read-only");
+    let writable = Server::start(&world, &world.registry());
+    world.run(["publish", "./pdf", "--bump", "--registry", &writable.url]).ok().says("pdf@1.0.1");
     world.run(["registry", "verify"]).failed().says("cannot list");
 }
 
@@ -285,6 +289,14 @@ fn pack_writes_the_tarball_that_is_published_and_never_packs_its_own_output() {
     assert_eq!(world.run(["publish", "--json"]).ok().json()["published"][0]["digest"], json!(packed));
     assert_eq!(world.run(["pack", "--out", "../out", "--json"]).ok().json()["packed"][0]["digest"], json!(packed));
     assert_eq!(files_in(&world.path("out")).into_keys().collect::<BTreeSet<_>>(), ["pdf-1.0.0.tar.gz".into()].into());
+    for out in [".", "dist", "dist/deep"] {
+        world.refused(["pack", "--out", out]).says("would become a file of `pdf`");
+    }
+    for (ignored, out) in [("dist/", "dist/deep"), ("dist/\n*.tar.gz", ".")] {
+        world.write(".skillignore", ignored);
+        let digest = || world.run(["pack", "--out", out, "--json"]).ok().json()["packed"][0]["digest"].take();
+        assert_eq!(digest(), digest());
+    }
 }
 
 #[test]

@@ -97,6 +97,7 @@ pub fn publish(
         })?
     };
     if options.bump && !options.dry_run && !publication.published.is_empty() {
+        client.require_writable(observer)?;
         write_versions(batch.skills, paths, &publication, options.name.as_ref(), observer)?;
         return publish(client, paths, &PublishOptions { bump: false, ..options.clone() }, observer);
     }

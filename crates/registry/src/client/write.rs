@@ -147,6 +147,12 @@ impl Client {
         self.connect(observer)?.map_or(Ok(()), |remote| remote.submit(&submission))
     }
 
+    /// Fails if the registry is served as plain files. Only a submission tells, so this sends an empty one.
+    pub fn require_writable(&mut self, observer: &dyn Observer) -> Result<()> {
+        let server = self.connect(observer)?.filter(|remote| remote.as_server().is_some());
+        server.map_or(Ok(()), |server| server.submit(&Submission::default()))
+    }
+
     fn submit(&mut self, draft: &Draft, observer: &dyn Observer) -> Result<()> {
         let remote: Arc<dyn Remote> = match &draft.first_line {
             Some(line) => Arc::new(Store::init(&self.access.home.embedded_registry(), line)?),
