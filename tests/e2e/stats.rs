@@ -8,7 +8,7 @@ const NEW_YEAR_2020: i64 = 1_577_836_800_000;
 /// A line of a log: a call of `orders@1.0.0` that succeeded in 10 ms, but for `changes`.
 fn logged(changes: Value) -> String {
     let mut record = json!({ "format": 1, "time": NEW_YEAR_2020, "env": "dev", "skill": "orders", "version": "1.0.0",
-        "args": "aaaaaaaaaaaaaaaa", "latency_us": 10_000, "trace": "t" });
+        "release": "abc", "args": "aaaaaaaaaaaaaaaa", "latency_us": 10_000, "trace": "t" });
     record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     format!("{record}\n")
 }
@@ -74,7 +74,7 @@ fn the_table_holds_the_installed_version_to_its_sla() {
     world.install([Skill::function("orders@1.1.0", "def run(): pass").key("meta", json!({ "latency_sla_ms": 500 }))]);
     world.write(&format!("{LOG}.1"), logged(json!({})).repeat(3));
     let newer = [
-        json!({ "version": "1.1.0", "release": "abc", "retried": true }),
+        json!({ "version": "1.1.0", "release": "def", "retried": true }),
         json!({ "version": "1.1.0", "code": "RATE_LIMITED", "retried": true, "latency_us": 1_200_000 }),
         json!({ "version": "1.1.0", "code": "INVALID_PARAMS" }),
     ];
@@ -129,4 +129,18 @@ fn a_trace_is_shown_in_the_order_in_which_its_calls_began() {
     3  +2.5 s  orders  1.0.0    10 ms    ok after a retry  same as #2
     ");
     world.run(["stats", "--calls", "log", "--trace", "nope"]).failed().says("no call of the trace `nope`");
+}
+
+#[test]
+fn a_live_folder_is_counted_apart_from_the_release_of_its_version() {
+    let (world, skill) = (World::with_registry(), picky_skill().key("meta", json!({ "latency_sla_ms": 500 })));
+    world.install([skill.clone()]);
+    world.call("picky", json!({ "word": "good" }), &[]);
+    skill.write_to(&world.project.join("mock"));
+    world.run(["install", "./mock", "--env", "dev"]).ok();
+    world.call("picky", json!({ "word": "bad" }), &[]);
+    let rows = &stats(&world, &[])["skills"];
+    let columns = ["live", "success_rate", "sla_ms"].map(|key| column(rows, key));
+    assert_eq!(columns, [json!([true, false]), json!([0.0, 1.0]), json!([500, null])]);
+    world.run(["stats"]).ok().says("1.0.0 (live)");
 }

@@ -107,7 +107,7 @@ fn summary(rows: &[VersionStats]) -> Table {
         let own_failures = row.failures.iter().filter(|(code, _)| !code::is_callers_mistake(code));
         table.row([
             row.name.into(),
-            row.version.into(),
+            format!("{}{}", row.version, if row.live { " (live)" } else { "" }).into(),
             row.calls.into(),
             or_dash(row.success_rate.map(success)),
             or_dash(row.rejection_rate.filter(|rate| *rate > 0.0).map(|rate| percent(rate).into())),

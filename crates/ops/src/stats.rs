@@ -8,7 +8,7 @@ use serde::Serialize;
 use skillpkg_format::call::CallRecord;
 use skillpkg_format::{Name, Result, Version};
 use skillpkg_project::{Environment, Project};
-use skillpkg_quality::health::{self, Counts, Filter, Health};
+use skillpkg_quality::health::{self, Counts, Filter, Health, ReleaseHealth};
 use skillpkg_runtime::{Host, Options, Runtime};
 
 use crate::{InstalledEnvironment, Reporting};
@@ -45,6 +45,8 @@ pub fn add_reported(
 pub struct VersionStats<'a> {
     pub name: &'a Name,
     pub version: &'a Version,
+    /// These calls went to a live folder, not to a release.
+    pub live: bool,
     pub calls: u64,
     pub judged_calls: u64,
     pub success_rate: Option<f64>,
@@ -69,12 +71,14 @@ pub fn stats<'a>(health: &'a Health, installed: Option<(&Project, &Environment, 
         let called = health.releases().map(|it| it.name.clone());
         Some(Runtime::new(source.narrowed_to(called), Options::new(host)).ok()?.loaded())
     });
-    let row = |(name, version, counts): (&'a Name, &'a Version, Counts)| {
-        let skill = catalog.as_ref().and_then(|it| it.skill(name)).filter(|skill| skill.locked().version == *version);
+    let row = |(ReleaseHealth { name, version, release, .. }, counts): (&'a ReleaseHealth, Counts)| {
+        let (live, skill) = (release.is_none(), catalog.as_ref().and_then(|it| it.skill(name)));
+        let skill = skill.filter(|it| it.locked().version == *version && it.locked().source.files().is_none() == live);
         let sla_ms = skill.and_then(|skill| skill.manifest()?.latency_sla_ms);
         VersionStats {
             name,
             version,
+            live,
             calls: counts.calls,
             judged_calls: counts.judged_calls(),
             success_rate: counts.success_rate(),

@@ -122,10 +122,12 @@ impl Health {
         self.0[first..].iter().take_while(move |it| it.name == *name && it.version == *version)
     }
 
-    /// The counts of each version, whatever files it had.
-    pub fn versions(&self) -> impl Iterator<Item = (&Name, &Version, Counts)> {
-        let versions = self.0.chunk_by(|a, b| a.name == b.name && a.version == b.version);
-        versions.map(|same| (&same[0].name, &same[0].version, same.iter().map(|it| &it.total).sum()))
+    /// The first release of each version, with the counts of all. A live folder is counted apart.
+    pub fn versions(&self) -> impl Iterator<Item = (&ReleaseHealth, Counts)> {
+        let versions = self
+            .0
+            .chunk_by(|a, b| a.name == b.name && a.version == b.version && a.release.is_some() == b.release.is_some());
+        versions.map(|same| (&same[0], same.iter().map(|it| &it.total).sum()))
     }
 
     pub fn merge(&mut self, other: Self) {
