@@ -122,6 +122,7 @@ fn pins_stay_until_updated_travel_by_promotion_and_come_back_by_rollback() {
     assert_eq!([dial_of(&world, "clock", "dev"), dial_of(&world, "clock", "staging")], ["1.0", "1.0"]);
 
     world.run(["update", "clock"]).ok().says("1.0.0 (Python packages)");
+    world.run(["diff", "staging", "dev"]).ok().says("1.0.0 (other Python packages)");
     assert_eq!([dial_of(&world, "clock", "dev"), dial_of(&world, "watch", "dev")], ["2.0", "1.0"]);
     index.add("dial", "3.0", &[]);
     world.run(["promote", "staging", "watch"]).ok();

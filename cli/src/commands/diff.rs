@@ -1,6 +1,6 @@
 use serde_json::json;
 use skillpkg_format::interface::Verdict;
-use skillpkg_format::lock::{self, Lock};
+use skillpkg_format::lock::{self, Lock, Route, RouteState};
 use skillpkg_format::{Name, Observer, Requirement, Result, error};
 use skillpkg_project::Project;
 
@@ -63,14 +63,22 @@ fn environments(names @ [old, new]: [&Name; 2], context: &Context) -> Result<()>
     session.project.require_existing()?;
     let [from, to] = names.map(|env| lock_or_empty(&session.project, env, context));
     let (from, to) = (from?, to?);
-    let (changes, routes) = (from.changes_to(&to), lock::route_changes(&from.routes, &to.routes));
+    let (changes, mut routes) = (from.changes_to(&to), lock::route_changes(&from.routes, &to.routes));
+    // Each environment runs a ramp from its own first share, which promotion leaves alone.
+    let ramp = |side: &Option<Route>| {
+        let running = side.clone().filter(|it| it.state == RouteState::Active && it.start.is_some())?;
+        Some((running.to, running.ramp_seconds?, running.map))
+    };
+    routes.retain(|it| ramp(&it.from).is_none() || ramp(&it.from) != ramp(&it.to));
     ui.result(&json!({ "from": old, "to": new, "changes": changes_json(&changes), "route_changes": routes }), || {
         if changes.is_empty() && routes.is_empty() {
             return ui.err(format!("`{old}` and `{new}` run the same skills"));
         }
         let mut table = Table::new(["", "Skill", old.as_str(), new.as_str()]);
         for change in &changes {
-            table.row([mark(change), change.name.clone().into(), version(&change.from), version(&change.to)]);
+            let why = if change.keeps_release() { " (other Python packages)" } else { "" };
+            let to = change.to.as_ref().map(|skill| format!("{skill}{why}"));
+            table.row([mark(change), change.name.clone().into(), version(&change.from), version(&to)]);
         }
         for route in &routes {
             table.row([
