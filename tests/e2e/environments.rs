@@ -214,8 +214,16 @@ fn prod_refuses_paths_and_prereleases_by_every_door() {
         "skillpkg.toml",
         world.read("skillpkg.toml") + "[env.prod]\ngate = { allow-paths = true, allow-prereleases = true }\n",
     );
-    world.refused(["promote", "prod"]).says("have changed since they were locked");
+    let hint = "`skillpkg promote staging local`, then `skillpkg promote prod local`";
+    world.refused(["promote", "prod"]).says("have changed since they were locked").says(hint);
     world.run(["promote", "prod", "beta"]).ok();
+    world.run(["promote", "staging", "local"]).ok();
+    world.run(["promote", "prod", "local"]).ok();
+    world.refused(["rollback", "staging"]).says("restore `local` as it was locked");
+    world.run(["remove", "local"]).ok();
+    world.run(["promote", "staging"]).ok();
+    fs_err::remove_dir_all(world.project.join("local")).unwrap();
+    world.refused(["rollback", "staging"]).says("does not exist").says("restore `local` as it was locked");
 }
 
 #[test]
@@ -257,8 +265,9 @@ fn two_registries_must_hold_the_same_files() {
     );
     world.run(["registry", "init", "../own.git"]).ok();
     let own = world.variable("SKILL_REPO_URL", "../own.git");
-    own.publish([Skill::new("text@1.0.0"), Skill::new("notes@1.0.0").needs("text@^1").file("extra", "x")]).ok();
     world.run(["install", "text"]).ok();
+    world.refused(["promote", "staging"]).says("publish the files of `text@1.0.0` there too");
+    own.publish([Skill::new("text@1.0.0"), Skill::new("notes@1.0.0").needs("text@^1").file("extra", "x")]).ok();
     world.run(["promote", "staging"]).ok();
     assert_ne!(world.read("skillpkg.staging.lock"), world.read("skillpkg.dev.lock"));
     world.run(["install", "notes"]).ok();

@@ -160,7 +160,16 @@ impl Session<'_> {
             let client = self.registries.client(&registry);
             let log = client.skill(&name.base());
             if log.is_none() && roots.contains_key(&name) {
-                return Err(client.unknown_skill(&name));
+                let fault = client.unknown_skill(&name.base());
+                // A name that a lock has is no slip of the pen.
+                return Err(match preferences.versions.get(&name).filter(|_| !client.is_offline()) {
+                    Some(version) if self.env.settings.registry.is_some() => fault.hint(format!(
+                        "`{}` has its own registry: publish the files of `{}@{version}` there too, with `--registry`",
+                        self.env.name,
+                        name.base()
+                    )),
+                    _ => fault,
+                });
             }
             let candidates = log.iter().flat_map(|log| log.releases().iter().map(move |published| (log, published)));
             let candidates: Vec<_> = candidates

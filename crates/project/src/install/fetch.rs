@@ -12,8 +12,8 @@ use super::InstallOptions;
 use super::shelf::Shelf;
 use super::stage::Stage;
 use super::unpack::{Destination, Download, Unpacked};
-use crate::Session;
 use crate::registries::Confirmed;
+use crate::{Plan, Session};
 
 /// From this many downloads on, a thread makes their folders while the registry answers.
 const WORTH_PREPARING: usize = 8;
@@ -49,11 +49,12 @@ impl Session<'_> {
 
     pub(super) fn fetch(
         &mut self,
-        lock: &Lock,
+        plan: &Plan,
         missing: &[&LockedSkill],
         options: InstallOptions,
         stage: &mut Stage,
     ) -> Result<Fetched> {
+        let lock = &plan.lock;
         if !missing.is_empty() {
             stage.make()?;
         }
@@ -67,7 +68,7 @@ impl Session<'_> {
             }
         }
         if !sources.is_empty() {
-            for ((skill, _), contents) in sources.iter().zip(self.stage_sources(&sources)?) {
+            for ((skill, _), contents) in sources.iter().zip(self.stage_sources(&sources, plan.is_rollback)?) {
                 skills.extend([Unpacked::from(contents).installed(skill, LinkMode::Copy)]);
                 observer.step();
             }

@@ -136,7 +136,7 @@ impl Session<'_> {
         let is_current = is_confirmed.transpose()? == Some(true) && survey.missing.is_empty();
         let (mut installed, news) = match inventory.record {
             Some(record) if is_current && record.routes == plan.lock.routes => (record, News::None),
-            record => self.renew(record, &plan.lock, &survey, options, &mut stage)?,
+            record => self.renew(record, &plan, &survey, options, &mut stage)?,
         };
         self.heed_yanks(&installed.skills, &plan)?;
         for skill in &installed.skills {
@@ -152,16 +152,16 @@ impl Session<'_> {
         Ok(Staged { plan, installed: Some(installed), stage })
     }
 
-    /// The record that `lock` calls for, with the stamp of the `old` one. Fetches the skills that are missing.
+    /// The record that `plan` calls for, with the stamp of the `old` one. Fetches the skills that are missing.
     fn renew(
         &mut self,
         old: Option<Installed>,
-        lock: &Lock,
+        plan: &Plan,
         survey: &Survey,
         options: InstallOptions,
         stage: &mut Stage,
     ) -> Result<(Installed, News)> {
-        let mut fetched = self.fetch(lock, &survey.missing, options, stage)?;
+        let (lock, mut fetched) = (&plan.lock, self.fetch(plan, &survey.missing, options, stage)?);
         let mut skills = Vec::new();
         for (locked, confirmed) in lock.skills.iter().zip(fetched.confirmed) {
             let kept = || old.as_ref()?.skill(&locked.name).cloned();

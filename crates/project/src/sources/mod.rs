@@ -13,16 +13,16 @@ use rayon::prelude::*;
 use skillpkg_format::installed::Installed;
 use skillpkg_format::lock::{Lock, LockedSkill, PythonNeeds, Source};
 use skillpkg_format::tarball::Contents;
-use skillpkg_format::{Name, Result, Version, bail, error};
+use skillpkg_format::{Error, ErrorKind, Name, Result, Version, bail, error};
 
 pub(crate) use self::import::import;
 pub(crate) use self::reader::Memo;
 use self::reader::{Reader, Spot};
 pub use self::spec::{GitSpec, Spec};
-use crate::Session;
 use crate::registries::default_name;
 use crate::settings::Want;
 use crate::solve::Root;
+use crate::{Environment, Session};
 
 /// The version of a skill whose manifest gives none, as on its first publish.
 const UNVERSIONED: Version = Version::new(1, 0, 0);
@@ -69,7 +69,7 @@ impl Reader<'_> {
         })
     }
 
-    fn stage(&self, locked: &LockedSkill, spot: &Spot, staged: &Path, env_option: &str) -> Result<Contents> {
+    fn stage(&self, locked: &LockedSkill, spot: &Spot, staged: &Path) -> Result<Contents> {
         let name = &locked.name;
         let read = self.require(spot, name)?;
         if let Source::Path { path, files: None } = &locked.source {
@@ -88,8 +88,7 @@ impl Reader<'_> {
             )
             .hint("restore the lock from git, or remove the skill and install it again")),
             Source::Path { path, .. } => {
-                Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked")
-                    .hint(format!("restore them, or lock them as they are with `skillpkg update {name}{env_option}`")))
+                Err(error!(Untrusted, "the files of `{name}` in `{path}` have changed since they were locked"))
             }
             _ => Err(error!(Untrusted, "the lock's hash of `{name}` is not that of the files in its commit")
                 .hint("restore the lock from git, or remove the skill and install it again")),
@@ -199,17 +198,42 @@ impl Session<'_> {
 
     /// Puts the locked files of a path or git skill at `staged`.
     pub(crate) fn stage_source(&self, locked: &LockedSkill, staged: &Path) -> Result<Contents> {
-        Ok(self.stage_sources(&[(locked, staged.into())])?.remove(0))
+        Ok(self.stage_sources(&[(locked, staged.into())], false)?.remove(0))
     }
 
     /// [`Self::stage_source`] for many skills, in parallel.
-    pub(crate) fn stage_sources(&self, skills: &[(&LockedSkill, PathBuf)]) -> Result<Vec<Contents>> {
-        let (reader, env_option) = (self.reader()?, self.env.option());
-        let spots = skills.iter().map(|(locked, _)| self.locked_spot(&reader, locked)).collect::<Result<Vec<_>>>()?;
-        let stage = |((locked, staged), spot): (&(&LockedSkill, PathBuf), Spot)| {
-            reader.stage(locked, &spot, staged, &env_option)
+    pub(crate) fn stage_sources(&self, skills: &[(&LockedSkill, PathBuf)], is_rollback: bool) -> Result<Vec<Contents>> {
+        let reader = self.reader()?;
+        let advise = |locked: &LockedSkill, fault: Error| match &locked.source {
+            Source::Path { path, .. } if is_rollback => {
+                fault.hint(format!("restore `{path}` as it was locked, or go back to another lock with `--to GIT_REV`"))
+            }
+            Source::Path { .. } if fault.kind == ErrorKind::Untrusted && fault.hint.is_none() => {
+                fault.hint(format!("restore them, or lock them as they are with {}", self.relocking(&locked.name)))
+            }
+            _ => fault,
         };
-        skills.par_iter().zip(spots).map(stage).collect::<Vec<_>>().into_iter().collect()
+        let spots = skills.iter().map(|(locked, _)| self.locked_spot(&reader, locked).map_err(|it| advise(locked, it)));
+        let spots = spots.collect::<Result<Vec<_>>>()?;
+        let staged: Vec<_> =
+            skills.par_iter().zip(spots).map(|((locked, staged), spot)| reader.stage(locked, &spot, staged)).collect();
+        skills.iter().zip(staged).map(|((locked, _), staged)| staged.map_err(|it| advise(locked, it))).collect()
+    }
+
+    /// The commands that bring the present files of the path skill `name` to this environment, the way that it came.
+    fn relocking(&self, name: &Name) -> String {
+        let update = |env: &Environment| format!("`skillpkg update {name}{}`", env.option());
+        if self.env.settings.skills.contains_key(name) {
+            return update(&self.env);
+        }
+        let upstreams = self.project.upstreams(&self.env.name).unwrap_or_default();
+        // In dev the folder is live, so there is nothing to lock.
+        let locked = upstreams.iter().rev().filter(|it| !it.is_dev() && self.project.layout.lock(&it.name).exists());
+        let step = |env: &Environment| match env.from {
+            Some(_) => format!("`skillpkg promote {} {name}`", env.name),
+            None => update(env),
+        };
+        locked.chain([&self.env]).map(step).collect::<Vec<_>>().join(", then ")
     }
 
     fn locked_spot(&self, reader: &Reader, locked: &LockedSkill) -> Result<Spot> {
