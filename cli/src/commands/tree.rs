@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use skillpkg_format::lock::{Lock, LockedSkill};
+use skillpkg_format::lock::{Lock, LockedSkill, Route, route_of};
 use skillpkg_format::{Name, Result};
 
 use crate::context::Context;
@@ -29,8 +29,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         for root in lock.skills.iter().filter(|skill| skill.direct) {
             context.ui.out(branch(&lock, root, "", &mut shown));
         }
-        for (route, target) in lock.routes.iter().filter_map(|route| Some((route, lock.skill(route.target()?)?))) {
-            let from = Text::new().styled(DIM, format!("{} → ", route.from));
+        for route in &lock.routes {
+            let past_alias = |route: &&Route| {
+                route.target().filter(|to| lock.skill(to).is_none()).and_then(|to| route_of(&lock.routes, to))
+            };
+            let way: Vec<_> = std::iter::successors(Some(route), past_alias).collect();
+            let Some(target) = way.last().and_then(|last| lock.skill(last.target()?)) else { continue };
+            let from = Text::new().styled(DIM, way.iter().map(|it| format!("{} → ", it.from)).collect::<String>());
             context.ui.out(from.then(branch(&lock, target, "", &mut shown)));
         }
     });
