@@ -94,11 +94,12 @@ fn show_flagged(done: &Deprecated, dry_run: bool, ui: &Ui) {
         (false, _) => ui.status("Unchanged", format!("{skill} already has this flag")),
     }
     if let Some((to, route)) = flag.replacement.as_ref().zip(flag.route.as_ref()) {
-        let pace = match route.ramp_seconds {
-            0 => "at once".to_owned(),
-            seconds => format!("over {}", period::describe(seconds)),
+        let effect = match route.ramp_seconds {
+            _ if !done.has_calls => format!("agents see {to} in its place"),
+            0 => format!("calls move to {to} at once"),
+            seconds => format!("calls move to {to} over {}", period::describe(seconds)),
         };
-        ui.note(&format!("calls move to {to} {pace}, from each project's next `update`"));
+        ui.note(&format!("{effect}, from each project's next `update`"));
     }
     if let Some(dependents) = &done.dependents {
         show_dependents(&skill, dependents, ui);

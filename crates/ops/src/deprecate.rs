@@ -17,6 +17,9 @@ pub struct Deprecated {
     pub deprecation: Deprecation,
     /// False if the same flag stood already, so that nothing was written.
     pub changed: bool,
+    /// Whether a flagged version is a function. Only calls ramp.
+    #[serde(skip)]
+    pub has_calls: bool,
     /// The skills that depend on a flagged version; `None` if they could not be listed.
     pub dependents: Option<Vec<Dependent>>,
 }
@@ -68,7 +71,8 @@ pub fn deprecate(
         flag.replacement.as_ref().map(|it| replacement::choose(client, log, &flag, it)).transpose()?;
         Ok((Some(SkillAction::Deprecate(flag.clone())), true))
     })?;
-    Ok(Deprecated { name: log.name().clone(), deprecation: flag, changed, dependents: users })
+    let has_calls = covered.iter().any(|it| it.release.kind == Kind::Function);
+    Ok(Deprecated { name: log.name().clone(), deprecation: flag, changed, has_calls, dependents: users })
 }
 
 /// Lifts the flag on the range of `skill`, or every flag if it has none.
