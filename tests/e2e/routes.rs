@@ -558,3 +558,44 @@ fn a_yanked_canary_names_its_way_out_and_stops_no_update() {
     world.run(["update"]).ok();
     assert_eq!(world.listed("dev"), ["query@1.2.0"]);
 }
+
+#[test]
+fn a_call_names_a_yanked_canary_with_its_version_once() {
+    let world = with_query();
+    world.publish([taking("query@1.1.0-rc.1", "order_id")]).ok();
+    cutover(&world, "--to query@1.1.0-rc.1 --percent 100");
+    world.run(["yank", "query@1.1.0-rc.1"]).ok();
+    world.run(["install"]).ok().says("`query@1.1.0-rc.1` is yanked");
+    let envelope = world.call("query", json!({ "order_id": "7" }), &[]);
+    assert_eq!(envelope["meta"]["warnings"], json!(["`query@1.1.0-rc.1` is yanked"]));
+}
+
+#[test]
+fn diff_passes_over_the_first_share_of_a_promoted_ramp() {
+    let world = with_query();
+    cutover(&world, "--to lookup --map order_id=id --percent 10");
+    cutover(&world, "--ramp 2d");
+    world.run(["promote", "staging"]).ok();
+    world.run(["diff", "staging", "dev"]).ok().says("run the same skills");
+    cutover(&world, "--ramp 3d");
+    world.run(["diff", "staging", "dev"]).ok().says("over 3d");
+}
+
+#[test]
+fn tree_shows_an_alias_of_an_alias() {
+    let world = with_query();
+    world.publish([taking("find@1.0.0", "id")]).ok();
+    cutover(&world, "--to lookup --map order_id=id --finish");
+    world.run(["cutover", "lookup", "--to", "find", "--finish"]).ok();
+    world.run(["tree"]).ok().says("query → lookup → find 1.0.0");
+}
+
+#[test]
+fn a_flag_on_instructions_promises_no_ramp() {
+    let world = World::with_registry();
+    world.publish([Skill::new("old@1.0.0"), Skill::new("new@1.0.0")]).ok();
+    world
+        .run(["deprecate", "old", "--reason", "dated", "--replacement", "new"])
+        .ok()
+        .says("agents see new in its place");
+}

@@ -66,8 +66,8 @@ impl Session<'_> {
 
         let arrived = plan.lock.travelling();
         let mismatch = |tried: &LockedSkill| {
-            let (name, version, env) = (&tried.name, &tried.version, &self.env.name);
-            let here = arrived.get(name).filter(|here| !here.is_same_release(tried))?;
+            let (name, version, env) = (tried.name.base(), &tried.version, &self.env.name);
+            let here = arrived.get(&tried.name).filter(|here| !here.is_same_release(tried))?;
             Some(if here.version == *version {
                 error!(Untrusted, "`{name}@{version}` has other files in the registry of `{env}` than `{from}` tried")
                     .hint("publish the same files to both registries, under a new version")
@@ -167,7 +167,9 @@ impl Session<'_> {
                     stuck.insert(&skill.name);
                     reasons.push(error!(
                         Invalid,
-                        "`{}@{}` requires `{name}@{range}`, not {other}", skill.name, skill.version
+                        "`{}@{}` requires `{name}@{range}`, not {other}",
+                        skill.name.base(),
+                        skill.version
                     ));
                 }
             }

@@ -19,8 +19,9 @@ fn grant_command(name: &Name, env: &Name) -> String {
 
 pub fn refuse_unsafe(skill: &Skill, env: &Name) -> Result<(), Failure> {
     let Some(release) = skill.unsafe_release() else { return Ok(()) };
-    Err(Failure::new(code::PERMISSION_DENIED, format!("`{}@{}` is yanked for security", release.name, release.version))
-        .hint(format!("no grant allows it: the user must run `skillpkg update {} --env {env}`", release.name)))
+    let name = release.name.base();
+    Err(Failure::new(code::PERMISSION_DENIED, format!("`{name}@{}` is yanked for security", release.version))
+        .hint(format!("no grant allows it: the user must run `skillpkg update {name} --env {env}`")))
 }
 
 /// Refuses a skill that is switched off, or whose level is not granted.

@@ -179,7 +179,7 @@ impl Runtime {
             trace.require(first, skill.name(), catalog, &mut progress.warnings)?;
         }
         if skill.deployed.installed.yanked.is_some() {
-            progress.warnings.push(format!("`{}@{}` is yanked", skill.name(), skill.locked().version));
+            progress.warnings.push(format!("`{}@{}` is yanked", skill.name().base(), skill.locked().version));
         }
 
         let outcome = if request.readable.is_empty() {
