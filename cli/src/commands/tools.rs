@@ -17,7 +17,7 @@ pub struct Args {
     format: Format,
 
     /// Only these skills
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = |typed: &str| tools::skill_name(typed).parse::<Name>())]
     only: Vec<Name>,
 
     #[command(flatten)]

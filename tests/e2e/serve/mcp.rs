@@ -8,6 +8,7 @@ use crate::support::{Skill, World, write};
 #[test]
 fn both_revisions_list_and_call() {
     let world = world_with([echo("echo@1.0.0"), echo("3d@1.0.0"), Skill::new("guide@1.0.0")]);
+    assert_eq!(world.run(["tools", "--only", "_3d"]).ok().json(), world.run(["tools", "--only", "3d"]).ok().json());
     for revision in [OLD, NEW] {
         let mut client = Mcp::start(&world, revision, &[]);
         assert_eq!(client.names("tools"), ["_3d", "echo"]);
