@@ -73,6 +73,10 @@ impl CallLog {
         }
     }
 
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.file_kept().map(LogFile::path)
+    }
+
     fn file_kept(&self) -> Option<&LogFile> {
         self.0.as_ref()?.file.as_ref()
     }

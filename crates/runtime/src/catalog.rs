@@ -1,6 +1,7 @@
 //! The skills of one finished install. A call keeps the catalog that it started with.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,7 +35,12 @@ pub struct Catalog {
 
 impl Catalog {
     /// Loads between two installs. Skills that are as in `previous` keep their warm workers.
-    pub(crate) fn load(source: &dyn Source, previous: Option<&Catalog>, is_long_running: bool) -> Result<Self> {
+    pub(crate) fn load(
+        source: &dyn Source,
+        previous: Option<&Catalog>,
+        is_long_running: bool,
+        call_log: Option<&Path>,
+    ) -> Result<Self> {
         let (began, before) = (Instant::now(), previous.map(|it| it.descriptions.renewed()));
         let (stamp, deployment) = loop {
             let (stamp, overdue) = (source.stamp(), began.elapsed() > LONGEST_COMMIT);
@@ -64,7 +70,11 @@ impl Catalog {
             let kept = previous
                 .and_then(|it| it.skills.get(&name))
                 .filter(|it| it.deployed == deployed && it.dependencies == dependencies && !it.watch.sees_an_edit());
-            (name, kept.cloned().unwrap_or_else(|| Arc::new(Skill::new(deployed, dependencies, is_long_running))))
+            (
+                name,
+                kept.cloned()
+                    .unwrap_or_else(|| Arc::new(Skill::new(deployed, dependencies, is_long_running, call_log))),
+            )
         };
         Ok(Self {
             skills: skills.into_iter().map(skill).collect(),

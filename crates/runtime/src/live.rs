@@ -33,9 +33,9 @@ enum Place {
 }
 
 impl Watch {
-    /// All that a call of `skill` runs from the `live` folders.
-    pub fn of_calls<'a>(skill: &Deployed, live: impl Iterator<Item = &'a PathBuf>) -> Self {
-        Self::of(live.map(|folder| Place::tree(folder, skill)).chain(Place::describing(skill)).collect())
+    /// All that a call of `skill` runs from the `live` folders. The `call_log` may lie in one, and is no part of that.
+    pub fn of_calls<'a>(skill: &Deployed, live: impl Iterator<Item = &'a PathBuf>, call_log: Option<&Path>) -> Self {
+        Self::of(live.map(|folder| Place::tree(folder, skill, call_log)).chain(Place::describing(skill)).collect())
     }
 
     /// What describes the live ones of `skills`. It counts from `before`, a watch that was renewed before they were read,
@@ -62,8 +62,9 @@ impl Watch {
 }
 
 impl Place {
-    fn tree(folder: &Path, skill: &Deployed) -> Self {
-        let writable = skill.grant.write.iter().flatten().flat_map(fs_err::canonicalize).collect();
+    fn tree(folder: &Path, skill: &Deployed, call_log: Option<&Path>) -> Self {
+        let granted = skill.grant.write.iter().flatten().map(Path::new);
+        let writable = granted.chain(call_log).flat_map(fs_err::canonicalize).collect();
         Self::Tree { folder: folder.into(), writable }
     }
 
@@ -74,7 +75,7 @@ impl Place {
         let mut places = vec![Self::Manifests(skill.folder.clone())];
         places.extend(skill.schema_files.iter().cloned().map(Self::File));
         // What mends it may be a file that is not there yet.
-        places.extend(skill.description.is_err().then(|| Self::tree(&skill.folder, skill)));
+        places.extend(skill.description.is_err().then(|| Self::tree(&skill.folder, skill, None)));
         places
     }
 

@@ -39,12 +39,17 @@ pub(crate) struct Workers {
 }
 
 impl Skill {
-    pub(crate) fn new(deployed: Deployed, dependencies: Vec<Arc<Dependency>>, is_long_running: bool) -> Self {
+    pub(crate) fn new(
+        deployed: Deployed,
+        dependencies: Vec<Arc<Dependency>>,
+        is_long_running: bool,
+        call_log: Option<&Path>,
+    ) -> Self {
         let own = std::iter::once((&deployed.installed.locked, &deployed.folder));
         let folders = own.chain(dependencies.iter().map(|it| (&it.locked, &it.folder)));
         let live = folders.filter(|(locked, _)| locked.source.files().is_none()).map(|(_, folder)| folder);
         let stays_warm = is_long_running && deployed.installed.kind == Kind::Function;
-        let watch = if stays_warm { Watch::of_calls(&deployed, live) } else { Watch::default() };
+        let watch = if stays_warm { Watch::of_calls(&deployed, live, call_log) } else { Watch::default() };
         Self { deployed, dependencies, watch, schemas: OnceLock::new(), workers: OnceCell::new() }
     }
 

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::clients::{Http, NEW, eventually};
 use super::{Waiting, echo, world_with};
-use crate::support::{Skill, is_thorough};
+use crate::support::{Skill, World, is_thorough};
 
 const TARGETS: [&str; 3] = ["POST /call/echo", "GET /tools", "POST /mcp"];
 
@@ -125,4 +125,17 @@ fn a_signal_lets_calls_finish() {
         waiting.release();
         assert_eq!(call.join().unwrap().body["data"], 7);
     });
+}
+
+#[test]
+fn a_call_log_in_a_live_folder_is_no_edit() {
+    let world = World::new();
+    let code = "calls = []\ndef run(**_):\n    calls.append(1)\n    return len(calls)\n";
+    Skill::function("counter@1.0.0", code).write_to(&world.project.join("counter"));
+    world.run(["install", "./counter"]).ok();
+    let server = Http::start(&world, &["--call-log", "counter/calls.json"]);
+    for calls in 1..=3 {
+        assert_eq!(server.send("POST /call/counter", &[], "{}").body["data"], calls);
+        eventually(|| world.read("counter/calls.json").lines().count() == calls);
+    }
 }

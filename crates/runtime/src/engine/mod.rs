@@ -59,7 +59,7 @@ impl Runtime {
     pub fn new(source: impl Source + 'static, mut options: Options) -> Result<Self> {
         options.call_log.report_to(options.observer.clone());
         Ok(Self {
-            catalog: Mutex::new(Arc::new(Catalog::load(&source, None, options.long_running)?)),
+            catalog: Mutex::new(Arc::new(Catalog::load(&source, None, options.long_running, options.call_log.path())?)),
             source: Arc::new(source),
             reloading: Default::default(),
             router: Router {
@@ -103,7 +103,9 @@ impl Runtime {
             return old;
         }
         let (previous, is_long_running) = (old.clone(), self.options.long_running);
-        let new = tokio::task::spawn_blocking(move || Catalog::load(&*source, Some(&previous), is_long_running)).await;
+        let call_log = self.options.call_log.path().map(ToOwned::to_owned);
+        let load = move || Catalog::load(&*source, Some(&previous), is_long_running, call_log.as_deref());
+        let new = tokio::task::spawn_blocking(load).await;
         let new = Arc::new(match new.unwrap_or_else(|fault| Err(std::io::Error::from(fault).into())) {
             Ok(new) => new,
             Err(fault) => {
