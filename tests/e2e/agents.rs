@@ -353,3 +353,11 @@ fn the_global_project_delivers_to_the_users_folders_wherever_they_lead() {
     assert!(world.path("claude/skills/notes/SKILL.md").exists() && !world.home.join(".claude").exists());
     assert_eq!(world.run(["-g", "list", "--project", "."]).code, Some(2));
 }
+
+#[test]
+fn removing_the_last_skill_says_so_when_its_folder_is_gone_already() {
+    let world = World::with_registry();
+    world.install([Skill::new("notes@1.0.0")]);
+    fs_err::remove_dir_all(world.project.join(".skillpkg/dev")).unwrap();
+    world.run(["remove", "notes"]).ok().says("Removed 1 skill in `dev`");
+}

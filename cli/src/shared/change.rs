@@ -75,7 +75,13 @@ impl<'a> Report<'a> {
     pub fn new(session: &'a Session, outcome: &'a Outcome, dry_run: bool) -> Self {
         let env = &session.env.name;
         let (verbs, number) = match (outcome.written.len(), outcome.removed.len()) {
-            (0, 0) if !outcome.delivered.is_empty() => (["Delivered", "Would deliver"], outcome.lock.skills.len()),
+            // The folders may be gone already.
+            (0, 0) if outcome.lock.skills.is_empty() && !outcome.changes.is_empty() => {
+                (["Removed", "Would remove"], outcome.changes.len())
+            }
+            (0, 0) if !outcome.delivered.is_empty() && !outcome.lock.skills.is_empty() => {
+                (["Delivered", "Would deliver"], outcome.lock.skills.len())
+            }
             (0, 0) => (["Checked"; 2], outcome.lock.skills.len()),
             (0, removed) => (["Removed", "Would remove"], removed),
             (written, _) => (["Installed", "Would install"], written),
