@@ -365,6 +365,7 @@ fn a_newcomer_who_searches_is_told_how_to_get_in() {
     let admin = World::with_registry();
     let server = crate::support::Server::private(&admin, &admin.registry());
     admin.user("newcomer").run(["search", "--registry", &server.url]).failed().says("skillpkg member add");
+    admin.user("ci").run(["install", "any", "--registry", &server.url]).failed().says("set `SKILLPKG_TOKEN`");
 }
 
 #[test]

@@ -66,10 +66,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let lifetime = SignedDuration::from_secs(args.expires.try_into().unwrap_or(i64::MAX));
     let expires = Timestamp::now().checked_add(lifetime).map_err(|_| error!(Invalid, "`--expires` is too far away"))?;
     let token = Token::mint(&client.access().key()?, url.as_str(), expires);
-    let (id, until) = (&token.claims.id, expires.strftime("%F %R UTC"));
-    ui.result(&json!({ "token": token.expose(), "id": id, "url": token.claims.url, "expires": expires }), || {
+    let (id, url, until) = (&token.claims.id, &token.claims.url, expires.strftime("%F %R UTC"));
+    ui.result(&json!({ "token": token.expose(), "id": id, "url": url, "expires": expires }), || {
         ui.out(token.expose());
-        ui.note(&format!("it reads {} until {until}; `skillpkg token revoke {id}` stops it sooner", token.claims.url));
+        ui.note(&format!(
+            "it reads {url} until {until}, while your key is a member's; `skillpkg token revoke {id}` stops it sooner"
+        ));
     });
     Ok(())
 }

@@ -271,7 +271,11 @@ impl Client {
                 let (key, user) = (key.public(), self.access.identity.name.as_str());
                 let name = format!("{}-{}", &user[..user.len().min(32)], &Digest::of(key.0).hex()[..4]);
                 let place = self.location.option();
-                error.hint(format!("ask an admin to run `skillpkg member add {name} --key '{key}'{place}`"))
+                let other_way = match error.message.contains("token") {
+                    true => "; or, to read in CI, set `SKILLPKG_TOKEN` to what a member's `skillpkg token` prints",
+                    false => "",
+                };
+                error.hint(format!("ask an admin to run `skillpkg member add {name} --key '{key}'{place}`{other_way}"))
             }
             _ => error,
         }
