@@ -33,6 +33,7 @@ impl Asked {
             self.shared.contains_key(name)
                 || self.local.contains_key(name)
                 || lock.skill(name).is_some()
+                || lock.onward.iter().any(|it| it.name == *name)
                 || lock.routes.iter().any(|it| it.to == *name)
         };
         names.extend(
