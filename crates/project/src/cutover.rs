@@ -43,7 +43,8 @@ impl Session<'_> {
         let (lock, from, now) = (self.existing_lock()?, &cutover.from, lock::now());
         self.registries.hold_to(&lock);
         let mut route = self.route_to_steer(cutover, &lock)?;
-        let named = if route.state == RouteState::Finished { BTreeSet::from([from.clone()]) } else { BTreeSet::new() };
+        let is_alias = lock::route_of(&lock.routes, from).is_some_and(|it| it.state == RouteState::Finished);
+        let named = if is_alias { BTreeSet::from([from.clone()]) } else { BTreeSet::new() };
         let mut asked = self.asked(Some(&lock), &named, &BTreeSet::new())?;
         route.map.extend(cutover.map.clone());
         route.flagged &= cutover.map.is_empty();
@@ -78,10 +79,11 @@ impl Session<'_> {
             asked.routes.aliases.insert(from.clone());
         }
         asked.routes.set(route.clone());
-        if !named.is_empty() && route.state != RouteState::Finished {
-            return self.plan_return(&route, asked, lock);
-        }
-        let plan = self.settle(Some(lock.clone()), &asked, Preferences::default())?;
+        let plan = if is_alias && route.state != RouteState::Finished {
+            self.plan_return(&route, asked, lock.clone())?
+        } else {
+            self.settle(Some(lock.clone()), &asked, Preferences::default())?
+        };
         // The resolver may make room for a canary by moving the very version that it is to be compared with.
         let released = lock.skill(from).filter(|old| old.source.registry().is_some());
         let moved = released.zip(plan.lock.skill(from)).filter(|(old, new)| old.version != new.version);
@@ -95,6 +97,7 @@ impl Session<'_> {
     /// An alias becomes a skill again, at the version that it had if that is known.
     fn plan_return(&mut self, route: &Route, mut asked: Asked, lock: Lock) -> Result<Plan> {
         let (name, option) = (&route.from, self.env.option());
+        asked.routes.aliases.remove(name);
         let former = self.former_release(name, &lock);
         let versions = former.iter().map(|(version, _)| (name.clone(), version.clone())).collect();
         let preferences = Preferences { versions, ..Preferences::default() };
@@ -242,8 +245,9 @@ impl Session<'_> {
             editor.set_skill(table, name, &Want::Registry { range: Range::caret(&version), registry });
         }
         let roots = if asked.local.contains_key(name) && !has_stand_in { &mut asked.local } else { &mut asked.shared };
-        if let Some(root) = roots.get_mut(name) {
-            *root = Root::Registry { registry: route.registry.clone(), range: route.range.clone() };
+        if roots.contains_key(name) || asked.routes.aliases.contains(name) {
+            let root = Root::Registry { registry: route.registry.clone(), range: route.range.clone() };
+            roots.insert(name.clone(), root);
         }
         asked.routes.remove(name);
         let preferences =
