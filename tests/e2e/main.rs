@@ -33,6 +33,7 @@ mod reports;
 mod routes;
 mod search;
 mod semantic;
+mod sequences;
 mod serve;
 mod server;
 mod settings;
