@@ -1,5 +1,8 @@
 //! Routes: made from flags or by hand, followed by calls, halted, promoted and rolled back.
 
+mod canaries;
+mod finishing;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -271,53 +274,6 @@ fn the_tree_shows_what_a_route_brings_in() {
 }
 
 #[test]
-fn finishing_leaves_an_alias_until_it_is_removed() {
-    let world = with_query();
-    promote_all(&world);
-    flag(&world, "14d");
-    world.run(["update"]).ok();
-    cutover(&world, "--finish");
-    for command in [
-        &["install", "--locked"][..],
-        &["update"],
-        &["promote", "staging"],
-        &["install", "--env", "staging"],
-        &["verify"],
-    ] {
-        assert!(!world.run(command).ok().stderr.contains("moved ahead"));
-    }
-    for env in ["dev", "staging"] {
-        assert_eq!((world.listed(env), taker(&world, env)), (vec!["lookup@1.0.0".into()], "lookup@1.0.0".into()));
-    }
-    let tools = world.run(["tools"]).ok().json();
-    assert_eq!((&tools[1]["name"], &tools[1]["inputSchema"]["required"]), (&json!("query"), &json!(["order_id"])));
-
-    let settings = world.read("skillpkg.toml");
-    world.write("skillpkg.toml", format!("{settings}[grants.query]\nenabled = false\n"));
-    assert_eq!(world.call("query", json!({ "order_id": "7" }), &[])["error"]["code"], "PERMISSION_DENIED");
-    assert_eq!(world.run(["tools"]).ok().json().as_array().unwrap().len(), 1);
-    world.write("skillpkg.toml", settings);
-
-    world.run(["remove", "query"]).ok();
-    assert_eq!(world.read("skillpkg.toml"), "[skills]\nlookup = \"^1\"\n");
-    world.run(["promote", "staging"]).ok();
-    for env in ["dev", "staging"] {
-        assert_eq!(world.listed(env), ["lookup@1.0.0"]);
-        assert_eq!(world.call("query", json!({}), &["--env", env])["error"]["code"], "SKILL_NOT_FOUND");
-    }
-}
-
-#[test]
-fn a_prerequisite_is_met_by_its_replacement_and_finishing_keeps_what_is_needed() {
-    let world = with_query();
-    world.install([Skill::function("track@1.0.0", crate::calls::ECHO).key("depends_on", json!(["query"]))]);
-    cutover(&world, "--to lookup --map order_id=id --finish");
-    assert_eq!(world.listed("dev"), ["lookup@1.0.0", "query@1.0.0", "track@1.0.0"]);
-    assert_eq!(world.call("query", json!({ "order_id": "7" }), &["--trace", "t"])["meta"]["skill"], "lookup");
-    assert_eq!(world.call("track", json!({}), &["--trace", "t"])["status"], "success");
-}
-
-#[test]
 fn a_replacement_that_is_deprecated_later_is_followed_to_its_end() {
     let world = with_query();
     let late = world.project("late");
@@ -337,30 +293,6 @@ fn a_replacement_that_is_deprecated_later_is_followed_to_its_end() {
     world
         .refused(["cutover", "orders", "--to", "query", "--map", "key=order_id", "--percent", "5"])
         .says("back to itself");
-}
-
-#[test]
-fn a_canary_runs_beside_its_skill_and_can_take_its_place() {
-    let world = with_query();
-    promote_all(&world);
-    world.publish([taking("query@2.0.0", "order_id")]).ok();
-    cutover(&world, "--to query@2.0.0 --percent 100");
-    world.run(["promote", "staging"]).ok();
-    for env in ["dev", "staging"] {
-        assert_eq!(
-            (world.listed(env), taker(&world, env)),
-            (vec!["query@1.0.0".into(), "query@2.0.0".into()], "query@2.0.0".into())
-        );
-        assert!(world.project.join(format!(".skillpkg/{env}/query@2.0.0/skill.py")).exists());
-        world.run(["install", "--locked", "--env", env]).ok();
-        world.run(["verify", "--env", env]).ok();
-    }
-    assert_eq!(world.run(["tools"]).ok().json().as_array().unwrap().len(), 1);
-    cutover(&world, "--abort --env staging");
-    assert_eq!(world.listed("staging"), ["query@1.0.0"]);
-    cutover(&world, "--finish");
-    assert_eq!((world.listed("dev"), routes(&world, "dev")), (vec!["query@2.0.0".into()], json!([])));
-    world.run(["install", "--locked"]).ok();
 }
 
 #[test]
@@ -413,18 +345,6 @@ fn a_changed_constraint_that_cannot_be_judged_is_shown() {
 }
 
 #[test]
-fn a_canary_is_not_finished_over_the_callers_that_its_map_served() {
-    let world = with_query();
-    world.publish([taking("query@2.0.0", "id")]).ok();
-    world.refused(["cutover", "query", "--to", "query@2.0.0", "--finish"]).says("does not fit the callers");
-    cutover(&world, "--to query@2.0.0 --map order_id=id --percent 100");
-    world.refused(["cutover", "query", "--finish"]).says("keeps no `--map`");
-    assert_eq!(taker(&world, "dev"), "query@2.0.0");
-    cutover(&world, "--finish --force");
-    assert_eq!(world.listed("dev"), ["query@2.0.0"]);
-}
-
-#[test]
 fn another_version_of_a_target_must_fit_too() {
     let world = with_query();
     world.publish([taking("lookup@2.0.0", "id").key("depends_on", json!(["query"]))]).ok();
@@ -439,36 +359,6 @@ fn another_version_of_a_target_must_fit_too() {
 }
 
 #[test]
-fn promotion_does_not_finish_a_route_that_has_halted_there() {
-    for (to, parameter, map) in [("lookup@1.1.0", "id", " --map order_id=id"), ("query@1.1.0", "order_id", "")] {
-        let world = with_query();
-        let failing = format!("def run({parameter}):\n    raise ValueError\n");
-        world.publish([taking(to, parameter).file("skill.py", failing)]).ok();
-        cutover(&world, &format!("--to {to} --percent 100{map}"));
-        world.run(["promote", "staging"]).ok();
-        (0..20).for_each(|_| drop(world.call("query", json!({ "order_id": "7" }), &["--env", "staging"])));
-        cutover(&world, "--finish");
-        world.refused(["promote", "staging"]).says("has halted in `staging`");
-        assert_eq!(taker(&world, "staging"), "query@1.0.0");
-        cutover(&world, "--resume --env staging");
-        world.run(["promote", "staging"]).ok();
-    }
-}
-
-#[test]
-fn an_update_that_passes_a_canary_ends_it() {
-    let world = with_query();
-    world.publish([taking("query@1.1.0", "order_id")]).ok();
-    world.publish([taking("query@1.2.0", "order_id")]).ok();
-    cutover(&world, "--to query@1.1.0 --percent 100");
-    world.run(["update"]).ok();
-    assert_eq!(taker(&world, "dev"), "query@1.2.0");
-    cutover(&world, "--to query@1.1.0 --percent 100");
-    world.run(["update"]).ok();
-    assert_eq!(taker(&world, "dev"), "query@1.1.0");
-}
-
-#[test]
 fn a_target_that_cannot_be_had_names_its_route() {
     let world = with_query();
     cutover(&world, "--to lookup --map order_id=id --percent 10");
@@ -476,51 +366,6 @@ fn a_target_that_cannot_be_had_names_its_route() {
     world.refused(["update"]).says("the route from `query`").says("`skillpkg cutover query --abort`");
     cutover(&world, "--abort");
     world.run(["update"]).ok();
-}
-
-#[test]
-fn a_canary_never_moves_the_version_that_it_is_compared_with() {
-    let world = with_query();
-    world.publish([Skill::new("retry@1.0.0"), taking("query@1.1.0", "order_id").needs("retry@^1")]).ok();
-    world.run(["update"]).ok();
-    world.publish([Skill::new("retry@2.0.0"), taking("query@1.2.0", "order_id").needs("retry@^2")]).ok();
-    world.refused(["cutover", "query", "--to", "query@1.2.0", "--percent", "10"]).says("cannot run beside 1.1.0");
-    cutover(&world, "--to query@1.2.0 --finish");
-    assert_eq!(taker(&world, "dev"), "query@1.2.0");
-}
-
-#[test]
-fn aborting_a_finished_route_brings_back_the_version_that_ran() {
-    let world = with_query();
-    promote_all(&world);
-    cutover(&world, "--to lookup --map order_id=id --finish");
-    promote_all(&world);
-    world.publish([taking("query@1.1.0", "order_id")]).ok();
-    cutover(&world, "--abort --env staging");
-    world.run(["remove", "query"]).ok();
-    cutover(&world, "--abort --env prod");
-    assert_eq!([taker(&world, "staging"), taker(&world, "prod")], ["query@1.0.0"; 2]);
-}
-
-#[test]
-fn an_alias_holds_in_a_first_lock_and_its_removal_keeps_its_target() {
-    let world = with_query();
-    cutover(&world, "--to lookup --map order_id=id --finish");
-    world.run(["install", "--env", "staging"]).ok();
-    assert_eq!(taker(&world, "staging"), "lookup@1.0.0");
-    world.run(["remove", "query"]).ok();
-    world.run(["promote", "staging", "query"]).ok();
-    assert_eq!((world.listed("staging"), routes(&world, "staging")), (vec!["lookup@1.0.0".into()], json!([])));
-}
-
-#[test]
-fn removing_an_alias_in_a_chain_moves_no_call_back() {
-    let world = with_query();
-    world.publish([taking("orders@1.0.0", "key")]).ok();
-    cutover(&world, "--to lookup --map order_id=id --finish");
-    world.run(["cutover", "lookup", "--to", "orders", "--map", "id=key", "--finish"]).ok();
-    world.run(["remove", "lookup"]).ok();
-    assert_eq!((world.listed("dev"), taker(&world, "dev")), (vec!["orders@1.0.0".into()], "orders@1.0.0".into()));
 }
 
 #[test]
@@ -548,29 +393,6 @@ fn either_end_of_a_route_may_have_a_stand_in() {
 }
 
 #[test]
-fn a_yanked_canary_names_its_way_out_and_stops_no_update() {
-    let world = with_query();
-    world.publish([taking("query@1.1.0", "order_id")]).ok();
-    cutover(&world, "--to query@1.1.0 --percent 100");
-    world.run(["yank", "query@1.1.0"]).ok();
-    world.run(["update"]).ok().says("`query@1.1.0` is yanked").says("`skillpkg cutover query --abort`");
-    world.publish([taking("query@1.2.0", "order_id")]).ok();
-    world.run(["update"]).ok();
-    assert_eq!(world.listed("dev"), ["query@1.2.0"]);
-}
-
-#[test]
-fn a_call_names_a_yanked_canary_with_its_version_once() {
-    let world = with_query();
-    world.publish([taking("query@1.1.0-rc.1", "order_id")]).ok();
-    cutover(&world, "--to query@1.1.0-rc.1 --percent 100");
-    world.run(["yank", "query@1.1.0-rc.1"]).ok();
-    world.run(["install"]).ok().says("`query@1.1.0-rc.1` is yanked");
-    let envelope = world.call("query", json!({ "order_id": "7" }), &[]);
-    assert_eq!(envelope["meta"]["warnings"], json!(["`query@1.1.0-rc.1` is yanked"]));
-}
-
-#[test]
 fn diff_passes_over_the_first_share_of_a_promoted_ramp() {
     let world = with_query();
     cutover(&world, "--to lookup --map order_id=id --percent 10");
@@ -579,15 +401,6 @@ fn diff_passes_over_the_first_share_of_a_promoted_ramp() {
     world.run(["diff", "staging", "dev"]).ok().says("run the same skills");
     cutover(&world, "--ramp 3d");
     world.run(["diff", "staging", "dev"]).ok().says("over 3d");
-}
-
-#[test]
-fn tree_shows_an_alias_of_an_alias() {
-    let world = with_query();
-    world.publish([taking("find@1.0.0", "id")]).ok();
-    cutover(&world, "--to lookup --map order_id=id --finish");
-    world.run(["cutover", "lookup", "--to", "find", "--finish"]).ok();
-    world.run(["tree"]).ok().says("query → lookup → find 1.0.0");
 }
 
 #[test]
