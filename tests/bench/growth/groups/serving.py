@@ -67,6 +67,7 @@ def over_http(user: User, size: int) -> None:
 
         headers = accept | {"MCP-Protocol-Version": mcp.NEW, "Mcp-Method": "tools/list"}
         body = mcp.message("tools/list", mcp.META)
+        server.time("POST /mcp, tools/list, first", body=body, headers=headers, says="work of", times=size, once=True)
         server.time("POST /mcp, tools/list", body=body, headers=headers, says="work of", times=size)
         headers |= {"Mcp-Method": "tools/call", "Mcp-Name": last}
         body = mcp.message("tools/call", {"name": last, "arguments": ARGUMENTS, **mcp.META})
