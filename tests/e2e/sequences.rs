@@ -233,3 +233,14 @@ fn an_alias_that_its_target_needs_becomes_a_skill_that_stays() {
         assert_eq!(world.call("query", json!({}), &["--env", "staging"])["status"], "success", "{steering}");
     }
 }
+
+#[test]
+fn an_environments_own_route_gives_way_once_its_skill_comes_by_promotion() {
+    let world = play(&[
+        "install lookup@1.0.0 --env staging",
+        "cutover lookup --to query --finish --env staging",
+        "install lookup@1.0.0",
+        "promote staging",
+    ]);
+    assert!(!world.read("skillpkg.staging.lock").contains("[[route]]"));
+}

@@ -237,10 +237,12 @@ impl Session<'_> {
 fn promoted_routes(upstream: &Lock, old: &Lock, names: &[Name]) -> Routes {
     let (offered, now) = (upstream.travelling(), lock::now());
     let taken = lock::routed_closure(&offered, &upstream.routes, names);
-    let is_taken = |route: &Route| !route.local && (names.is_empty() || taken.contains(&route.from));
+    let is_taken = |route: &Route| names.is_empty() || taken.contains(&route.from);
+    // A route of this environment alone would travel on with a skill that now arrives under its name.
+    let gives_way = |route: &Route| is_taken(route) && (!route.local || offered.contains_key(&route.from));
     let mut routes =
-        Routes { all: old.routes.iter().filter(|route| !is_taken(route)).cloned().collect(), ..Routes::default() };
-    for route in upstream.routes.iter().filter(|route| is_taken(route)) {
+        Routes { all: old.routes.iter().filter(|route| !gives_way(route)).cloned().collect(), ..Routes::default() };
+    for route in upstream.routes.iter().filter(|route| !route.local && is_taken(route)) {
         let own = lock::route_of(&old.routes, &route.from).filter(|own| own.to == route.to);
         let is_running =
             |own: &&Route| own.state == route.state && own.ramp_seconds == route.ramp_seconds && own.start.is_some();
