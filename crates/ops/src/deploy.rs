@@ -92,12 +92,7 @@ impl Source for InstalledEnvironment {
         };
         let deploy = |skill: &InstalledSkill| {
             let folder = self.layout.skill(&env.name, &skill.locked.name);
-            let mut deployed = ungranted(&project, &env, skill, folder);
-            deployed.grant = project.grant(&env, &skill.locked.name.base());
-            if deployed.grant.sandbox == Some(false) {
-                deployed.sandbox = Sandbox::Off;
-            }
-            Deployed { working_folder: self.working_folder.clone(), ..deployed }
+            Deployed { working_folder: self.working_folder.clone(), ..granted(&project, &env, skill, folder) }
         };
         let skills = match skills.len() {
             ..WORTH_THREADS => skills.into_iter().map(deploy).collect(),
@@ -116,6 +111,13 @@ impl Source for InstalledEnvironment {
 
 pub fn reach_of<'a>(installed: &'a Installed, name: &'a Name) -> BTreeSet<&'a Name> {
     lock::reach([name], |name| installed.skill(name).into_iter().flat_map(|it| it.locked.dependencies.keys()))
+}
+
+/// As [`ungranted`], with what the project grants it.
+pub fn granted(project: &Project, env: &Environment, skill: &InstalledSkill, folder: PathBuf) -> Deployed {
+    let (deployed, grant) = (ungranted(project, env, skill, folder), project.grant(env, &skill.locked.name.base()));
+    let sandbox = if grant.sandbox == Some(false) { Sandbox::Off } else { deployed.sandbox };
+    Deployed { grant, sandbox, ..deployed }
 }
 
 /// `skill` as it runs from `folder`, with no grant and that folder as its working folder.

@@ -4,8 +4,7 @@ use skillpkg_format::lock::{self, Lock, Route, RouteState};
 use skillpkg_format::{Result, error};
 use skillpkg_project::{Session, Staged};
 use skillpkg_runtime::routing::{Halt, HaltFile};
-use skillpkg_runtime::worker::Sandbox;
-use skillpkg_runtime::{Deployed, Deployment, Options, Runtime};
+use skillpkg_runtime::{Deployment, Options, Runtime};
 
 use crate::{ChangeOptions, deploy};
 
@@ -20,12 +19,7 @@ pub(crate) fn check_finished(staged: &Staged, session: &Session, options: &Chang
     let had_old_side =
         |from| before.skill(from).is_some() && !lock::route_of(&before.routes, from).is_some_and(is_finished);
     for route in installed.routes.iter().filter(|it| !options.is_retreat && is_finished(it) && had_old_side(&it.from)) {
-        let deploy = |name| {
-            let skill = deploy::ungranted(project, env, installed.skill(name)?, staged.folder(name));
-            let grant = project.grant(env, name);
-            let sandbox = if grant.sandbox == Some(false) { Sandbox::Off } else { skill.sandbox };
-            Some(Deployed { grant, sandbox, ..skill })
-        };
+        let deploy = |name| Some(deploy::granted(project, env, installed.skill(name)?, staged.folder(name)));
         let skills = deploy::reach_of(installed, &route.to).into_iter().filter_map(deploy).collect();
         let trial = Deployment { routes: vec![route.clone()], ..Deployment::of(env.name.clone(), skills) };
         let runtime = Runtime::new(trial, Options::new(options.host.clone()))?;
